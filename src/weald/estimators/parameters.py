@@ -1,0 +1,175 @@
+"""Every parameter's allowed values and documentation, each written once."""
+
+import inspect
+import math
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, NamedTuple, TypeVar, dataclass_transform
+
+import numpy as np
+
+Estimator = TypeVar("Estimator", bound=type)
+
+
+class ParameterError(ValueError, TypeError):
+    """A parameter's value is not one that it may take."""
+
+
+class Option(NamedTuple):
+    text: str
+    accepts: Callable[[Any], bool]
+
+
+def whole(least: int) -> Option:
+    return Option(f"int >= {least}", lambda value: isinstance(value, Integral) and value >= least)
+
+
+def number(least: float, most: float = math.inf) -> Option:
+    text = f"float in [{least}, {most}]" if most < math.inf else f"float >= {least}"
+    return Option(text, lambda value: isinstance(value, Real) and least <= float(value) <= most)
+
+
+def share(most: float = 1) -> Option:
+    def accepts(value: Any) -> bool:
+        is_float = isinstance(value, Real) and not isinstance(value, Integral)
+        return is_float and 0 < value <= most and math.isfinite(value)
+
+    return Option(f"float in (0, {most}]" if most < math.inf else "float > 0", accepts)
+
+
+def words(*choices: str) -> Option:
+    return Option(", ".join(map(repr, choices)), lambda v: isinstance(v, str) and v in choices)
+
+
+def instance(text: str, *kinds: type) -> Option:
+    return Option(text, lambda value: isinstance(value, kinds))
+
+
+NONE = instance("None", type(None))
+BOOL = instance("bool", bool, np.bool_)
+ARRAY = Option("array-like", lambda v: hasattr(v, "__len__") and not isinstance(v, (str, dict)))
+
+
+class Parameter(NamedTuple):
+    options: list[Option]
+    text: str
+
+
+PARAMETERS = {
+    "n_estimators": Parameter([whole(1)], "How many trees to grow."),
+    "criterion": Parameter([], "The impurity that a split should lower."),
+    "splitter": Parameter(
+        [words("best", "random")],
+        "Take the best cut in each candidate column, or one drawn at random between the node's "
+        "least and greatest value.",
+    ),
+    "max_depth": Parameter([whole(1), NONE], "The most splits on a path from the root to a leaf."),
+    "min_samples_split": Parameter(
+        [whole(2), share()],
+        "A node with fewer rows is a leaf. A float is a share of the training rows, rounded up.",
+    ),
+    "min_samples_leaf": Parameter(
+        [whole(1), share()],
+        "The fewest rows in a leaf, whatever they weigh. A float is a share of the training rows, "
+        "rounded up.",
+    ),
+    "min_weight_fraction_leaf": Parameter(
+        [number(0, 0.5)], "The least share of the total weight in a leaf."
+    ),
+    "max_features": Parameter(
+        [whole(1), share(), words("sqrt", "log2"), NONE],
+        "How many columns each node draws as candidates: a number, a share, a function of their "
+        "number, or all. If those drawn are constant in the node, it draws until one is not.",
+    ),
+    "max_leaf_nodes": Parameter(
+        [whole(2), NONE], "Grow best first, and stop at this many leaves."
+    ),
+    "min_impurity_decrease": Parameter(
+        [number(0)],
+        "The least that a split must lower the impurity, times the node's share of the weight.",
+    ),
+    "bootstrap": Parameter(
+        [BOOL],
+        "Give each tree rows drawn with replacement, in proportion to their weights. Otherwise "
+        "each tree sees every row.",
+    ),
+    "max_samples": Parameter(
+        [whole(1), share(math.inf), NONE],
+        "How many rows each bootstrap draws; by default as many as there are. A float is a share "
+        "of the rows, or of the total weight if that is larger.",
+    ),
+    "oob_score": Parameter(
+        [BOOL, Option("callable", callable)],
+        "Predict each training row from the trees that left it out, and score the result: by "
+        "accuracy or R², or by a function of `(y_true, y_pred)`.",
+    ),
+    "class_weight": Parameter(
+        [instance("dict", dict), words("balanced"), NONE],
+        "A factor on the weight of each class's rows. 'balanced' makes the classes weigh the same.",
+    ),
+    "categorical_features": Parameter(
+        [words("from_dtype"), ARRAY, NONE],
+        "The columns that hold categories, as names, positions or a mask. 'from_dtype' takes those "
+        "of a categorical or string type. Levels are matched by label, and an unseen one counts "
+        "as missing.",
+    ),
+    "max_bins": Parameter(
+        [whole(2), NONE],
+        "Limit each numeric column to this many bins, and so to one threshold fewer. By default "
+        "every threshold is tried.",
+    ),
+    "n_jobs": Parameter(
+        [Option("non-zero int", lambda value: isinstance(value, Integral) and value != 0), NONE],
+        "The number of threads; -1 is all cores, -2 all but one. None takes those that the process "
+        "may use. It never changes a result.",
+    ),
+    "random_state": Parameter(
+        [whole(0), instance("RandomState", np.random.RandomState), NONE],
+        "The seed of all draws: rows, columns, cuts, and the order that settles ties.",
+    ),
+    "verbose": Parameter([whole(0), BOOL], "Show a progress bar on standard error while fitting."),
+}
+
+
+def _rules(estimator_type: type) -> dict[str, Parameter]:
+    """A class's `_parameters` replace the shared entries of the same name."""
+    rules = dict(PARAMETERS)
+    for base in reversed(estimator_type.__mro__):
+        rules.update(vars(base).get("_parameters", {}))
+    return rules
+
+
+def with_options(name: str, *options: Option) -> dict[str, Parameter]:
+    return {name: PARAMETERS[name]._replace(options=list(options))}
+
+
+def _allowed(parameter: Parameter) -> str:
+    return " or ".join(option.text for option in parameter.options)
+
+
+def check_parameters(estimator: Any) -> None:
+    rules = _rules(type(estimator))
+    for name in rules.keys() & estimator.__dataclass_fields__.keys():
+        value = getattr(estimator, name)
+        if not any(option.accepts(value) for option in rules[name].options):
+            raise ParameterError(
+                f"The {name!r} parameter of {type(estimator).__name__} must be "
+                f"{_allowed(rules[name])}. Got {value!r} instead."
+            )
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def estimator(cls: Estimator) -> Estimator:
+    """Make the class's annotated fields its parameters, and list them in its docstring."""
+    summary = inspect.cleandoc(cls.__doc__ or "")
+    dataclass(cls, kw_only=True, repr=False, eq=False)
+    rules, lines = _rules(cls), [summary, "", "Parameters", "----------"]
+    for name, parameter in inspect.signature(cls).parameters.items():
+        lines.append(f"{name} : {_allowed(rules[name])}, default={parameter.default!r}")
+        lines.append(textwrap.indent(textwrap.fill(rules[name].text, 84), "    ") + "\n")
+    inherited = [vars(base).get("_attributes_text", "") for base in reversed(cls.__mro__)]
+    lines += ["Attributes", "----------", *(inspect.cleandoc(text) for text in inherited if text)]
+    cls.__doc__ = "\n".join(lines)
+    return cls

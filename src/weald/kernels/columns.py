@@ -1,0 +1,57 @@
+"""Reading a node's codes from the table."""
+
+import numpy as np
+
+from weald.kernels.native.compiler import inlined
+from weald.kernels.native.memory import Buffer, tail, word_at
+from weald.kernels.native.vectors import LANES, bits, greater, lesser, splat, store, vector
+from weald.kernels.state import MISSING, Grower, Table
+
+NO_CODE = 2**31 - 1
+
+
+@inlined
+def _column(table: Table, column: int, size: int) -> tuple[Buffer[np.uint8], int]:
+    """A column's bytes and the distance between its rows, in the layout that suits the node.
+
+    A large node streams through whole columns. The rows of a small one stay in the cache for
+    all of its subtree.
+    """
+    if size >= table.by_column_from:
+        return tail(table.by_column, column * table.n_rows * table.width), table.width
+    return tail(table.by_row, column * table.width), table.n_columns * table.width
+
+
+@inlined
+def _code_mask(table: Table) -> int:
+    return ((1 << 8 * table.width) - 1) & NO_CODE
+
+
+@inlined
+def read_batch(g: Grower) -> int:
+    """Read the batch's codes and their range. Returns a bit for each lane that is not constant."""
+    batch, entries, size = g.batch, g.node.entries, g.node.size
+    a, stride = _column(g.table, batch.columns[0], size)
+    b, _ = _column(g.table, batch.columns[1], size)
+    c, _ = _column(g.table, batch.columns[2], size)
+    d, _ = _column(g.table, batch.columns[3], size)
+    codes, mask = batch.codes, _code_mask(g.table)
+    least, below_low, high = splat(NO_CODE), splat(NO_CODE - 1), splat(MISSING)
+    for i in range(size):
+        at = entries[i].row * stride
+        code = vector(word_at(a, at), word_at(b, at), word_at(c, at), word_at(d, at)) & mask
+        store(codes, i * LANES, code)
+        least, high = lesser(least, code), greater(high, code)
+        below_low = lesser(below_low, (code - 1) & NO_CODE)  # MISSING wraps to the top
+    store(batch.low, 0, lesser(below_low + 1, high))
+    store(batch.high, 0, high)
+    batch.with_missing = bits(least == MISSING)
+    return bits(least != high)
+
+
+@inlined
+def read_column(g: Grower, column: int, codes: Buffer[np.int32]) -> None:
+    entries, mask = g.node.entries, _code_mask(g.table)
+    source, stride = _column(g.table, column, g.node.size)
+    for i in range(g.node.size):
+        codes[i] = word_at(source, entries[i].row * stride) & mask

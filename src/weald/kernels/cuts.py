@@ -1,0 +1,83 @@
+"""Choosing among candidate cuts. Every search ends here, however it gathered its sums."""
+
+import math
+
+import numpy as np
+
+from weald.kernels.criteria import RULED_OUT, TIE
+from weald.kernels.native.compiler import inlined, invoke, routine
+from weald.kernels.native.memory import Buffer
+from weald.kernels.native.vectors import LANES, bits, largest, load, lowest_bit, vector, where
+from weald.kernels.state import COUNT, LEFT, RIGHT, UNSEEN, Cuts, Grower
+
+ALL_LANES = (1 << LANES) - 1
+
+
+@inlined
+def beat_split(
+    g: Grower, cuts: Cuts, n_steps: int, removed: Buffer[np.float64], lanes: int, penalty: float
+) -> int:
+    """If a cut in `lanes` beats the best split, take its gain and code, and return its lane.
+
+    Returns -1 otherwise.
+    """
+    invoke(g.parts.score, g, cuts, n_steps, removed)
+    lane_gains = where(vector(1, 2, 4, 8) & lanes != 0, load(g.lane_gains, 0), RULED_OUT)
+    gain, split = largest(lane_gains), g.split
+    if gain < 0 or gain - penalty <= split.merit * TIE:
+        return -1
+    tied = gain * (1 / TIE)
+    at = lane = lowest_bit(bits(lane_gains >= tied))
+    while g.gains[at] < tied:
+        at += LANES
+    split.gain, split.merit, split.code = gain, gain - penalty, cuts.codes[at]
+    split.threshold, split.n_levels = math.nan, 0
+    return lane
+
+
+@inlined
+def offer(g: Grower, cuts: Cuts, n_steps: int, only_lane: int) -> None:
+    """Try cuts along the order of the codes, with missing values on either side.
+
+    They belong to the batch's `only_lane`, or each to its own lane if that is -1.
+    """
+    batch, split = g.batch, g.split
+    lanes, with_missing = batch.live, batch.with_missing & batch.live
+    if only_lane >= 0:
+        lanes, with_missing = ALL_LANES, ALL_LANES * (with_missing >> only_lane & 1)
+    side, removed = LEFT, g.zeros
+    while lanes:
+        lane = beat_split(g, cuts, n_steps, removed, lanes, 0.0)
+        if lane >= 0:
+            split.missing_side = side if with_missing >> lane & 1 else UNSEEN
+            lane = lane if only_lane < 0 else only_lane
+            split.column = batch.columns[lane]
+            if split.code < batch.low[lane]:  # missing against the rest; by convention, right
+                split.code, split.missing_side = batch.high[lane], RIGHT
+        lanes = with_missing if side == LEFT else 0
+        side, removed = RIGHT, cuts.missing
+
+
+@inlined
+def list_cut(g: Grower, code: int) -> None:
+    """Append the cut whose left side is `g.running` to `g.listed`."""
+    cuts, running, width = g.listed, g.running, g.node.n_channels
+    sums, at = cuts.sums, (cuts.size & -LANES) * width + (cuts.size & LANES - 1)
+    channel = 0
+    while channel < width:
+        for k in range(LANES):
+            sums[at + (channel + k) * LANES] = running[channel + k]
+        channel += LANES
+    cuts.codes[cuts.size] = code
+    cuts.size += 1
+
+
+@routine
+def close_list(g: Grower) -> int:
+    """Rule out the unused lanes of the last step, start a new list, and return the steps."""
+    cuts = g.listed
+    n_steps = (cuts.size + LANES - 1) // LANES
+    for lane in range(cuts.size - (n_steps - 1) * LANES, LANES):
+        cuts.sums[((n_steps - 1) * g.node.n_channels + COUNT) * LANES + lane] = 0.0
+    cuts.size = 0
+    return n_steps

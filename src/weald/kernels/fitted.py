@@ -1,0 +1,62 @@
+"""The fitted form: the nodes of every tree of an ensemble, packed end to end.
+
+A tree's nodes are in preorder, so a split's left child is the next node and a subtree is one
+run of nodes. Only leaves carry outputs and statistics; those of inner nodes follow from them.
+"""
+
+import numpy as np
+
+from weald.kernels.native.compiler import inlined
+from weald.kernels.native.memory import Buffer, Struct
+from weald.kernels.native.vectors import where
+
+MISSING_LEFT, BY_LEVEL, FLAG_BITS = 1, 2, 2
+VECTOR_LEAF = 0
+
+
+class Node(Struct):
+    """A split if `right` is positive, else a leaf.
+
+    |                | value                | test                 | right                      |
+    | numeric split  | x <= value goes left | column << 2, flags   | distance to the right child |
+    | level split    | offset of its set    | the same, `BY_LEVEL` | the same                   |
+    | one-value leaf | the value            | 0                    | -1 - the output it adds to |
+    | vector leaf    | offset of its vector | 0                    | `VECTOR_LEAF`              |
+
+    Offsets count from the tree's own start. The levels in a set go the way that missing values
+    do not.
+    """
+
+    value: float
+    test: np.int32
+    right: np.int32
+
+
+class Extent(Struct):
+    """A position in each of the packed arrays."""
+
+    node: int
+    leaf: int
+    vector: int
+    level_set: int
+
+
+class Trees(Struct):
+    n_outputs: int
+    starts: Buffer[Extent]  # one for each tree, then the end
+    nodes: Buffer[Node]
+    vectors: Buffer[np.float64]
+    # Each set is a length, then that many words in rising order. A word is a sparse piece of a
+    # bit set: (level >> 5) << 32 | 1 << (level & 31), over all levels that share the first part.
+    level_sets: Buffer[np.int64]
+
+
+@inlined
+def has_level(level_sets: Buffer[np.int64], offset: int, level: int) -> bool:
+    at, remaining, group = offset + 1, level_sets[offset], level >> 5
+    while remaining > 1:
+        half = remaining >> 1
+        at += where(level_sets[at + half] >> 32 <= group, half, 0)
+        remaining -= half
+    word = level_sets[at]
+    return (word >> 32 == group) & (word >> (level & 31) & 1 == 1)

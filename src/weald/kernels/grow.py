@@ -1,0 +1,157 @@
+"""The grower. It does not know which estimator it serves."""
+
+import numpy as np
+
+from weald.kernels.bags import ROOT_DRAW, fill_bag
+from weald.kernels.columns import read_batch
+from weald.kernels.criteria import RULED_OUT, TIE
+from weald.kernels.native.compiler import inlined, invoke, kernel, routine
+from weald.kernels.native.memory import Buffer, size_of, tail
+from weald.kernels.native.vectors import LANES
+from weald.kernels.pack import pack_tree
+from weald.kernels.partition import apply_split
+from weald.kernels.randomness import below, draw
+from weald.kernels.state import Draft, Grower
+
+# What a node takes from its stream. Column draws follow; batches count down from -1.
+_LEFT_DRAW, _RIGHT_DRAW, _COLUMN_DRAWS = range(3)
+_REMEMBERED_COLUMNS = 63  # bits in `Draft.constant`
+
+
+@kernel
+def grow_trees(g: Grower, streams: Buffer[np.int64]) -> None:
+    """Grow one tree from each stream into `g.out`, unless it fills up or `g.stop` is set."""
+    g.is_full = False
+    for tree in range(size_of(streams)):
+        _grow_tree(g, streams[tree])
+        if g.stop[0] or g.is_full:
+            return
+        pack_tree(g, tree)
+
+
+@inlined
+def _grow_tree(g: Grower, stream: int) -> None:
+    root, max_leaves = g.drafts[0], g.limits.max_leaves
+    root.start, root.end, root.depth, root.constant = 0, fill_bag(g, stream), 0, 0
+    root.stream, g.n_drafts, g.n_set_words = draw(stream, ROOT_DRAW), 1, 0
+    n_waiting = n_examined = 0
+    while not g.stop[0]:
+        for index in range(n_examined, g.n_drafts):
+            if _examine(g, g.drafts[index]):
+                n_waiting = _push(g, n_waiting, index)
+        n_examined = g.n_drafts
+        if n_waiting == 0 or g.n_drafts == 2 * max_leaves - 1:
+            return
+        n_waiting -= 1
+        _add_children(g, g.drafts[_pop(g, n_waiting)])
+
+
+@inlined
+def _examine(g: Grower, draft: Draft) -> bool:
+    """Summarise a node and, if it should be split, find and apply its best split."""
+    node, limits = g.node, g.limits
+    node.entries, node.size = tail(g.entries, draft.start), draft.end - draft.start
+    invoke(g.parts.summarise, g, draft)
+    draft.left, draft.count, draft.weight = 0, int(node.count), node.weight
+    draft.impurity = node.deviance * node.gain_scale / node.weight
+    if draft.depth == 0:
+        g.min_gain = limits.min_decrease * node.weight
+        g.min_leaf_weight = limits.min_leaf_share * node.weight
+        if limits.min_leaf_share == 0:
+            g.min_leaf_weight = -np.inf  # rounding must not rule out a very light side
+    if node.is_pure or draft.depth >= limits.max_depth or node.count < limits.min_split_rows:
+        return False
+    if node.weight < 2 * g.min_leaf_weight:
+        return False
+
+    _find_split(g, draft)
+    draft.gain = g.split.gain * node.gain_scale
+    if g.split.merit < 0 or draft.gain * TIE < g.min_gain:
+        return False
+    apply_split(g, draft)
+    return True
+
+
+@inlined
+def _find_split(g: Grower, draft: Draft) -> None:
+    """Search `max_features` random columns, and further ones until one is not constant."""
+    batch, n_columns, wanted = g.batch, g.table.n_columns, g.limits.max_features
+    g.split.merit, g.node.ceiling = RULED_OUT, _ceiling(g)
+    n_drawn, searched = 0, False
+    while n_drawn < (wanted if searched else n_columns) and not g.stop[0]:
+        is_extra, n_lanes = n_drawn >= wanted, 0
+        while n_lanes < LANES and n_drawn < (n_columns if is_extra else wanted):
+            batch.columns[n_lanes] = column = _draw_column(g, draft.stream, n_drawn)
+            n_lanes += 1 - (draft.constant >> min(column, _REMEMBERED_COLUMNS) & 1)
+            n_drawn += 1
+        if n_lanes == 0:
+            continue
+        for lane in range(1, LANES):
+            batch.columns[lane] = batch.columns[min(lane, n_lanes - 1)]
+        varying = read_batch(g)
+        for lane in range(LANES):
+            column = min(batch.columns[lane], _REMEMBERED_COLUMNS)
+            draft.constant |= (~varying >> lane & (column < _REMEMBERED_COLUMNS)) << column
+        varying &= (1 << n_lanes) - 1
+        if varying:
+            batch.live = varying & -varying if is_extra else varying
+            batch.stream, searched = draw(draft.stream, -1 - n_drawn), True
+            invoke(g.parts.search, g)
+            if g.split.merit >= g.node.ceiling:
+                break
+    for i in range(n_drawn):
+        g.column_order[i], g.column_order[g.column_swaps[i]] = i, g.column_swaps[i]
+
+
+@inlined
+def _ceiling(g: Grower) -> float:
+    return g.node.deviance * (1 / TIE)
+
+
+@inlined
+def _draw_column(g: Grower, stream: int, n_drawn: int) -> int:
+    """One step of a shuffle. The swaps are kept, so that the node can undo them."""
+    order = g.column_order
+    other = n_drawn + below(draw(stream, _COLUMN_DRAWS + n_drawn), g.table.n_columns - n_drawn)
+    column, order[other], g.column_swaps[n_drawn] = order[other], order[n_drawn], other
+    return column
+
+
+@inlined
+def _add_children(g: Grower, parent: Draft) -> None:
+    parent.left = g.n_drafts
+    left, right = g.drafts[g.n_drafts], g.drafts[g.n_drafts + 1]
+    left.start, left.end, left.stream = parent.start, parent.middle, draw(parent.stream, _LEFT_DRAW)
+    right.start, right.end = parent.middle, parent.end
+    right.stream = draw(parent.stream, _RIGHT_DRAW)
+    left.depth = right.depth = parent.depth + 1
+    left.constant = right.constant = parent.constant
+    g.n_drafts += 2
+
+
+@routine
+def _push(g: Grower, size: int, index: int) -> int:
+    """Add a split node to the frontier: a stack, or under `max_leaves` a heap by gain."""
+    heap, drafts, at = g.frontier, g.drafts, size
+    if g.limits.max_leaves:
+        while at and drafts[heap[(at - 1) >> 1]].gain < drafts[index].gain:
+            heap[at], at = heap[(at - 1) >> 1], (at - 1) >> 1
+    heap[at] = index
+    return size + 1
+
+
+@routine
+def _pop(g: Grower, size: int) -> int:
+    """Take the next node off the frontier, which leaves `size` on it."""
+    heap, drafts, last = g.frontier, g.drafts, g.frontier[size]
+    if not g.limits.max_leaves:
+        return last
+    top, at = heap[0], 0
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        child += child + 1 < size and drafts[heap[child + 1]].gain > drafts[heap[child]].gain
+        if drafts[heap[child]].gain <= drafts[last].gain:
+            break
+        heap[at], at = heap[child], child
+    heap[at] = last
+    return top

@@ -1,0 +1,279 @@
+"""Vectors of four lanes, with Python's operators.
+
+Lanes hold float64, int32 or a truth value. A plain number beside a vector stands for itself in
+every lane. These are generic LLVM vectors, so they lower to SSE, AVX or NEON alike.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from weald.kernels.native.memory import WORD, item_pointer
+
+LANES = 4
+Vector: TypeAlias = Any
+_INT = ir.IntType(32)
+
+
+class VectorType(types.Type):
+    def __init__(self, lane: Any) -> None:
+        self.lane = lane
+        super().__init__(f"Vector[{lane}]")
+
+
+FLOATS, INTS, MASK = (VectorType(lane) for lane in (types.float64, types.int32, types.boolean))
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        lane = manager.lookup(kind.lane).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(lane, LANES))
+
+
+def _pack(builder: Any, scalars: list[Any]) -> Any:
+    vector = ir.Constant(ir.VectorType(scalars[0].type, LANES), None)
+    for index, scalar in enumerate(scalars):
+        vector = builder.insert_element(vector, scalar, _INT(index))
+    return vector
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, LANES), lanes))
+
+
+def _spread(context: Any, builder: Any, value: Any, given: Any, kind: Any) -> Any:
+    if isinstance(given, VectorType):
+        return value
+    first = _pack(builder, [context.cast(builder, value, given, kind.lane)])
+    return _shuffle(builder, first, first, [0] * LANES)
+
+
+def _shared_kind(kinds: Any) -> Any:
+    found = {kind for kind in kinds if isinstance(kind, VectorType)}
+    return found.pop() if len(found) == 1 else None
+
+
+def _define(function: Any, emit: Callable[..., Any], result: Any = None) -> None:
+    """Give a two-argument function its meaning on vectors."""
+
+    @infer_global(function)
+    class Template(AbstractTemplate):
+        def generic(self, args: Any, _: Any) -> Any:
+            kind = _shared_kind(args)
+            return kind and (result or kind)(*map(types.unliteral, args))
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = _shared_kind(signature.args)
+        pairs = zip(args, signature.args, strict=True)
+        return emit(builder, kind, *(_spread(context, builder, *pair, kind) for pair in pairs))
+
+    for pair in (VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType):
+        lower_builtin(function, *pair)(lower)
+
+
+def _instruction(for_floats: str, for_ints: str) -> Callable[..., Any]:
+    return lambda b, kind, x, y: getattr(b, for_floats if kind == FLOATS else for_ints)(x, y)
+
+
+def _comparison(sign: str) -> Callable[..., Any]:
+    return lambda b, kind, x, y: (b.fcmp_ordered if kind == FLOATS else b.icmp_signed)(sign, x, y)
+
+
+def _extreme(sign: str) -> Callable[..., Any]:
+    """The second argument wins where either is NaN."""
+    return lambda b, kind, x, y: b.select(_comparison(sign)(b, kind, x, y), x, y)
+
+
+for _name, _instructions in {
+    "add": ("fadd", "add"),
+    "sub": ("fsub", "sub"),
+    "mul": ("fmul", "mul"),
+    "truediv": ("fdiv", ""),
+    "and": ("", "and_"),
+    "or": ("", "or_"),
+    "lshift": ("", "shl"),
+    "rshift": ("", "ashr"),
+}.items():
+    _define(getattr(operator, f"__{_name}__"), _instruction(*_instructions))
+    _define(getattr(operator, f"__i{_name}__"), _instruction(*_instructions))
+for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    _define(getattr(operator, _name), _comparison(_sign), MASK)
+
+
+def _extreme_intrinsic(sign: str) -> Any:
+    @intrinsic
+    def extreme(_: Any, x: Any, y: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            other = _spread(context, builder, args[1], y, x)
+            return _extreme(sign)(builder, x, args[0], other)
+
+        return x(x, y), generate
+
+    return extreme
+
+
+lesser, greater = _extreme_intrinsic("<"), _extreme_intrinsic(">")
+
+
+@intrinsic
+def splat(_: Any, number: Any) -> Any:
+    kind = FLOATS if isinstance(number, types.Float) else INTS
+    return kind(number), lambda c, builder, s, args: _spread(c, builder, args[0], number, kind)
+
+
+@intrinsic
+def vector(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    kind = FLOATS if isinstance(a, types.Float) else INTS
+    return kind(*[kind.lane] * LANES), lambda c, builder, s, args: _pack(builder, args)
+
+
+@intrinsic
+def lane_of(_: Any, source: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = builder.extract_element(*args)
+        return value if source == FLOATS else builder.zext(value, WORD)
+
+    return (types.float64 if source == FLOATS else types.int64)(source, types.int64), generate
+
+
+def _vector_pointer(context: Any, builder: Any, buffer: Any, args: Any) -> Any:
+    pointer = item_pointer(context, builder, buffer, args[0], args[1], LANES)
+    return builder.bitcast(pointer, context.get_value_type(VectorType(buffer.item)).as_pointer())
+
+
+@intrinsic
+def load(_: Any, buffer: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_vector_pointer(context, builder, buffer, args), align=4)
+
+    return VectorType(buffer.item)(buffer, types.int64), generate
+
+
+@intrinsic
+def store(_: Any, buffer: Any, start: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _vector_pointer(context, builder, buffer, args), align=4)
+
+    return types.none(buffer, types.int64, VectorType(buffer.item)), generate
+
+
+@intrinsic
+def add_to(_: Any, buffer: Any, start: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = _vector_pointer(context, builder, buffer, args)
+        builder.store(builder.fadd(builder.load(pointer, align=4), args[2]), pointer, align=4)
+
+    return types.none(buffer, types.int64, FLOATS), generate
+
+
+@intrinsic
+def gather(_: Any, buffer: Any, indices: Any) -> Any:
+    """One item for each lane. Separate loads beat the gather instruction on most processors."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        item = context.get_value_type(buffer.item).as_pointer()
+        lanes = (builder.extract_element(args[1], _INT(i)) for i in range(LANES))
+        at = (item_pointer(context, builder, buffer, args[0], builder.zext(i, WORD)) for i in lanes)
+        return _pack(builder, [builder.load(builder.bitcast(pointer, item)) for pointer in at])
+
+    return VectorType(buffer.item)(buffer, INTS), generate
+
+
+@intrinsic
+def where(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
+    """Choose without a branch, lane by lane or between two plain values."""
+    if condition != MASK:
+        kind = types.unliteral(chosen)
+
+        def choose(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            choice = builder.select(*args)
+            choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+            return choice
+
+        return kind(types.boolean, kind, kind), choose
+    kind = _shared_kind((chosen, other)) or (FLOATS if isinstance(chosen, types.Float) else INTS)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pairs = zip(args[1:], (chosen, other), strict=True)
+        return builder.select(args[0], *(_spread(context, builder, *pair, kind) for pair in pairs))
+
+    return kind(MASK, chosen, other), generate
+
+
+@intrinsic
+def bits(_: Any, mask: Any) -> Any:
+    """A number whose bit i is lane i."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(LANES)), WORD)
+
+    return types.int64(MASK), generate
+
+
+@intrinsic
+def largest(_: Any, source: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        top = args[0]
+        for lanes in [2, 3, 0, 1], [1, 0, 3, 2]:
+            top = _extreme(">")(builder, source, top, _shuffle(builder, top, top, lanes))
+        value = builder.extract_element(top, _INT(0))
+        return value if source == FLOATS else builder.sext(value, WORD)
+
+    return (types.float64 if source == FLOATS else types.int64)(source), generate
+
+
+@intrinsic
+def transpose(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Four vectors, of which the i-th holds lane i of each argument."""
+    result = types.UniTuple(a, LANES)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        rows = []
+        for half in [0, 1, 4, 5], [2, 3, 6, 7]:
+            ac, bd = (_shuffle(builder, args[i], args[i + 2], half) for i in (0, 1))
+            rows += [_shuffle(builder, ac, bd, lanes) for lanes in ([0, 4, 2, 6], [1, 5, 3, 7])]
+        return context.make_tuple(builder, result, rows)
+
+    return result(a, a, a, a), generate
+
+
+def _math_intrinsic(name: str) -> Any:
+    @intrinsic
+    def function(_: Any, x: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            kind = ir.FunctionType(args[0].type, [args[0].type])
+            llvm = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f64")
+            return builder.call(llvm, args)
+
+        return FLOATS(FLOATS), generate
+
+    return function
+
+
+absolute, square_root = _math_intrinsic("fabs"), _math_intrinsic("sqrt")
+
+
+@intrinsic
+def lowest_bit(_: Any, number: Any) -> Any:
+    """The position of the lowest set bit."""
+    return types.int64(types.int64), lambda c, b, s, args: b.cttz(args[0], cgutils.false_bit)
+
+
+@intrinsic
+def bit_length(_: Any, number: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sub(WORD(64), builder.ctlz(args[0], cgutils.false_bit))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def float_bits(_: Any, number: Any) -> Any:
+    return types.int64(types.float64), lambda c, builder, s, args: builder.bitcast(args[0], WORD)

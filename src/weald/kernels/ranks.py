@@ -1,0 +1,99 @@
+"""Turning columns into codes, and finding rows whose codes are all equal."""
+
+import math
+
+import numpy as np
+from numba import int64, uint64
+
+from weald.kernels.native.compiler import inlined, kernel
+from weald.kernels.native.memory import Buffer, size_of, tail, word_at
+from weald.kernels.native.vectors import bit_length, float_bits
+from weald.kernels.randomness import draw
+from weald.kernels.state import MISSING
+
+
+@inlined
+def _slot(value: float, n_bits: int) -> int:
+    pattern = uint64(float_bits(value + 0.0))  # the addition turns -0.0 into 0.0
+    mixed = (pattern ^ (pattern >> uint64(32))) * uint64(0x9E3779B97F4A7C15)
+    return int64(mixed >> uint64(64 - n_bits))
+
+
+@kernel
+def rank_columns(
+    columns: Buffer[np.float64],
+    ordered: Buffer[np.float64],
+    slots: Buffer[np.int32],
+    codes: Buffer[np.int32],
+    n_values: Buffer[np.int64],
+) -> int:
+    """Give each cell of `columns[column, row]` the rank of its value, counting from 1.
+
+    `ordered` holds each column sorted. It comes back starting with the distinct values of one
+    column after another, whose total number is returned. `slots` is a hash table whose size is
+    a power of two, and more than the rows.
+    """
+    n_rows, n_written = size_of(columns) // size_of(n_values), 0
+    for column in range(size_of(n_values)):
+        start, values, count = column * n_rows, tail(ordered, n_written), 0
+        previous = math.nan
+        for i in range(start, start + n_rows):
+            values[count] = value = ordered[i]
+            count += (value != previous) & (value == value)
+            previous = value
+        n_values[column], n_written = count, n_written + count
+
+        n_bits = min(bit_length(count) + 3, bit_length(size_of(slots)) - 1)
+        mask = (1 << n_bits) - 1
+        for slot in range(mask + 1):
+            slots[slot] = MISSING
+        for rank in range(count):
+            slot = _slot(values[rank], n_bits)
+            while slots[slot] != MISSING:
+                slot = (slot + 1) & mask
+            slots[slot] = rank + 1
+        for i in range(start, start + n_rows):
+            value, code = columns[i], MISSING
+            if not math.isnan(value):
+                slot = _slot(value, n_bits)
+                while values[slots[slot] - 1] != value:
+                    slot = (slot + 1) & mask
+                code = slots[slot]
+            codes[i] = code
+    return n_written
+
+
+@kernel
+def group_twins(
+    by_row: Buffer[np.uint8],
+    row_size: int,
+    targets: Buffer[np.float64],
+    slots: Buffer[np.int32],
+    groups: Buffer[np.int32],
+    most_groups: int,
+) -> bool:
+    """Number the distinct rows in order of appearance, unless there are over `most_groups`.
+
+    `slots` is a hash table of zeros, whose size is a power of two and more than `most_groups`.
+    """
+    mask, n_groups = size_of(slots) - 1, 0
+    for row in range(size_of(groups)):
+        cells, digest = tail(by_row, row * row_size), float_bits(targets[row])
+        for at in range(0, row_size, 4):
+            digest = draw(digest, word_at(cells, at) & ((1 << 8 * min(row_size - at, 4)) - 1))
+        slot = digest & mask
+        while slots[slot]:
+            other = slots[slot] - 1
+            differs = int(targets[other] != targets[row])
+            for at in range(row_size):
+                differs |= by_row[other * row_size + at] ^ cells[at]
+            if not differs:
+                break
+            slot = (slot + 1) & mask
+        if slots[slot]:
+            groups[row] = groups[slots[slot] - 1]
+        elif n_groups == most_groups:
+            return False
+        else:
+            slots[slot], groups[row], n_groups = row + 1, n_groups, n_groups + 1
+    return True

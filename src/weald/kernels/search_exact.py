@@ -1,0 +1,230 @@
+"""The best cut in each of four columns.
+
+A small node sorts its rows. A large one adds them into buckets over its own range of codes,
+scores the cuts between buckets, and sorts only the buckets that could hide a better cut.
+"""
+
+import math
+
+import numpy as np
+
+from weald.kernels.cuts import close_list, list_cut, offer
+from weald.kernels.native.compiler import inlined, invoke, kernel, routine
+from weald.kernels.native.memory import Buffer
+from weald.kernels.native.vectors import (
+    LANES,
+    Vector,
+    add_to,
+    bit_length,
+    bits,
+    greater,
+    lane_of,
+    largest,
+    load,
+    lowest_bit,
+    splat,
+    store,
+    transpose,
+    vector,
+    where,
+)
+from weald.kernels.sorting import sort_keys, sort_lanes
+from weald.kernels.state import (
+    LISTED_STEPS,
+    MISSING,
+    MOST_BUCKETS,
+    MOST_SORTED,
+    SLOT_BITS,
+    SUMS,
+    WEIGHT,
+    Grower,
+)
+from weald.kernels.targets import add_entry
+
+import os
+T1=int(os.environ.get("T1",24)); T2=float(os.environ.get("T2",3)); T3=float(os.environ.get("T3",0.5))
+
+
+@kernel
+def search_exact(g: Grower) -> None:
+    batch, size = g.batch, g.node.size
+    is_live = vector(1, 2, 4, 8) & batch.live != 0
+    spans = where(is_live, load(batch.high, 0) - load(batch.low, 0), 0)
+    if size <= g.most_sorted and size <= T1 + largest(spans):
+        _search_sorted(g)
+        if g.parts.search_levels:
+            invoke(g.parts.search_levels, g, 0)
+    else:
+        _search_buckets(g, spans)
+
+
+@inlined
+def _four_items(items: Buffer[np.float64], at: Vector, channel: int) -> tuple[Vector, ...]:
+    """Four channels, each holding the value of a different item in each lane."""
+    a, b = load(items, lane_of(at, 0) + channel), load(items, lane_of(at, 1) + channel)
+    c, d = load(items, lane_of(at, 2) + channel), load(items, lane_of(at, 3) + channel)
+    return transpose(a, b, c, d)
+
+
+@inlined
+def _store_four(
+    sums: Buffer[np.float64], at: int, a: Vector, b: Vector, c: Vector, d: Vector
+) -> None:
+    store(sums, at, a)
+    store(sums, at + LANES, b)
+    store(sums, at + 2 * LANES, c)
+    store(sums, at + 3 * LANES, d)
+
+
+@inlined
+def _search_sorted(g: Grower) -> None:
+    node, cuts, keys, codes = g.node, g.stepped, g.sorted_keys, g.batch.codes
+    size, width, stats, sums, cut_codes = node.size, node.n_channels, node.stats, cuts.sums, cuts.codes
+    for i in range(size):
+        store(keys, i * LANES, load(codes, i * LANES) << SLOT_BITS | i)
+    sort_lanes(g, keys, size)
+
+    channel = 0
+    while channel < width:
+        a = b = c = d = splat(0.0)
+        for step in range(size - 1):
+            key = load(keys, step * LANES)
+            w, x, y, z = _four_items(stats, (key & MOST_SORTED - 1) * width, channel)
+            a, b, c, d = a + w, b + x, c + y, d + z
+            code, next_code = key >> SLOT_BITS, load(keys, (step + 1) * LANES) >> SLOT_BITS
+            counted = where(code != next_code, a, 0.0)  # no cut falls between equal values
+            _store_four(sums, (step * width + channel) * LANES, a if channel else counted, b, c, d)
+            store(cut_codes, step * LANES, code)
+        channel += LANES
+
+    if g.batch.with_missing & g.batch.live:
+        last = splat(-1)
+        for step in range(size - 1):
+            last += where(load(cut_codes, step * LANES) == MISSING, 1, 0)
+        for lane in range(LANES):
+            _copy_missing(g, lane, max(lane_of(last + 1, lane) - 1, 0))
+    offer(g, cuts, size - 1, -1)
+
+
+@inlined
+def _copy_missing(g: Grower, lane: int, step: int) -> None:
+    cuts, width = g.stepped, g.node.n_channels
+    for channel in range(width):
+        cuts.missing[channel * LANES + lane] = cuts.sums[(step * width + channel) * LANES + lane]
+
+
+@inlined
+def _bucket_shift(span: int, size: int, width: int) -> int:
+    """Each bucket covers 2**shift codes. More buckets cost a longer scan, fewer a longer sort."""
+    if span < min(size * T3 * LANES / width + 16, MOST_BUCKETS - 2):
+        return 0
+    wanted = min(int(T2 * math.sqrt(size)) + 2, MOST_BUCKETS - 3)
+    return bit_length(span // wanted)
+
+
+@routine
+def _search_buckets(g: Grower, spans: Vector) -> None:
+    node, batch, cuts = g.node, g.batch, g.stepped
+    size, width = node.size, node.n_channels
+    shifts = vector(
+        _bucket_shift(lane_of(spans, 0), size, width),
+        _bucket_shift(lane_of(spans, 1), size, width),
+        _bucket_shift(lane_of(spans, 2), size, width),
+        _bucket_shift(lane_of(spans, 3), size, width),
+    )
+    # Bucket 0 takes the missing values. Bucket 1 takes the least code alone, as it is often most
+    # of a column. A lane that is not live falls into bucket 0.
+    is_live = vector(1, 2, 4, 8) & batch.live != 0
+    origins = where(is_live, load(batch.low, 0) + 1 - (splat(2) << shifts), 2**31 - 1)
+    n_steps = largest((spans - 1 + (splat(2) << shifts)) >> shifts) + 1
+    _fill_buckets(g, origins, shifts)
+    _add_up_buckets(g, n_steps, origins, shifts)
+    offer(g, cuts, n_steps - 1, -1)
+
+    coarse = bits(shifts > 0)
+    if g.parts.search_levels:
+        invoke(g.parts.search_levels, g, batch.live & ~coarse)
+    for at in range(n_steps * width):
+        store(g.buckets, at * LANES, splat(0.0))
+    if coarse:
+        for step in range(n_steps):
+            g.open_lanes[step] = 0
+        invoke(g.parts.bound, g, n_steps, g.zeros, coarse)
+        if coarse & batch.with_missing:
+            invoke(g.parts.bound, g, n_steps, cuts.missing, coarse & batch.with_missing)
+        g.open_lanes[0] = g.open_lanes[1] = lanes = 0
+        for step in range(n_steps):
+            lanes |= g.open_lanes[step]
+        while lanes:
+            lane = lowest_bit(lanes)
+            _refine(g, lane, lane_of(origins + 2**30, lane) - 2**30, lane_of(shifts, lane))
+            lanes &= lanes - 1
+
+
+@inlined
+def _fill_buckets(g: Grower, origins: Vector, shifts: Vector) -> None:
+    node, codes, buckets = g.node, g.batch.codes, g.buckets
+    stats, width, by_class = node.stats, node.n_channels, node.by_class
+    for i in range(node.size):
+        code = load(codes, i * LANES)
+        bucket = where(code == MISSING, 0, greater(code - origins, 0) >> shifts)
+        at = (bucket * LANES + vector(0, 1, 2, 3)) * width
+        if width == LANES:
+            channels = load(stats, i * LANES)
+            for lane in range(LANES):
+                add_to(buckets, lane_of(at, lane), channels)
+        elif by_class:
+            channels = load(stats, i * LANES) * vector(1.0, 1.0, 1.0, 0.0)
+            channel, weight = int(stats[i * LANES + SUMS]), stats[i * LANES + WEIGHT]
+            for lane in range(LANES):
+                add_to(buckets, lane_of(at, lane), channels)
+                buckets[lane_of(at, lane) + channel] += weight
+        else:
+            for lane in range(LANES):
+                add_entry(node, i, buckets, lane_of(at, lane))
+
+
+@inlined
+def _add_up_buckets(g: Grower, n_steps: int, origins: Vector, shifts: Vector) -> None:
+    """Write the cut after each bucket."""
+    cuts, buckets, width = g.stepped, g.buckets, g.node.n_channels
+    sums, channel = cuts.sums, 0
+    while channel < width:
+        a = b = c = d = splat(0.0)
+        for step in range(n_steps):
+            w, x, y, z = _four_items(buckets, vector(0, 1, 2, 3) * width, step * LANES * width + channel)
+            a, b, c, d = a + w, b + x, c + y, d + z
+            _store_four(sums, (step * width + channel) * LANES, a, b, c, d)
+        channel += LANES
+    for step in range(n_steps):
+        store(cuts.codes, step * LANES, origins - 1 + (splat(step + 1) << shifts))
+    for channel in range(width):
+        store(cuts.missing, channel * LANES, load(sums, channel * LANES))
+
+
+@routine
+def _refine(g: Grower, lane: int, origin: int, shift: int) -> None:
+    """Try every cut inside the lane's open buckets."""
+    node, codes, keys, open_lanes = g.node, g.batch.codes, g.keys, g.open_lanes
+    size, width = 0, node.n_channels
+    for i in range(node.size):
+        code = codes[i * LANES + lane]
+        offset = where(code == MISSING, 0, code - origin)
+        keys[size] = offset << 32 | i
+        size += open_lanes[offset >> shift] >> lane & 1
+    keys = sort_keys(g, size)
+
+    for channel in range(width):
+        store(g.listed.missing, channel * LANES, splat(g.stepped.missing[channel * LANES + lane]))
+    bucket = -1
+    for k in range(size - 1):
+        offset = keys[k] >> 32
+        if offset >> shift != bucket:
+            bucket = offset >> shift
+            for channel in range(width):
+                g.running[channel] = g.stepped.sums[((bucket - 1) * width + channel) * LANES + lane]
+        add_entry(node, keys[k] & 0xFFFFFFFF, g.running, 0)
+        if keys[k + 1] >> 32 != offset:
+            list_cut(g, origin + offset)
+        if g.listed.size == LISTED_STEPS * LANES or (k == size - 2 and g.listed.size):
+            offer(g, g.listed, close_list(g), lane)

@@ -1,0 +1,122 @@
+"""Splitting a categorical column into any two sets of levels.
+
+The levels are ordered by their mean in the node and cut like numbers. An order chosen to fit
+the target gains something even on noise, and more the more levels there are, so such a split
+pays a penalty when it competes. The column has also been cut in the order of its labels, which
+pays none.
+"""
+
+from weald.kernels.cuts import ALL_LANES, beat_split, close_list, list_cut
+from weald.kernels.native.compiler import inlined, kernel, routine
+from weald.kernels.native.vectors import LANES, add_to, load, splat, store
+from weald.kernels.sorting import sort_keys
+from weald.kernels.state import COUNT, LISTED_STEPS, MISSING, SUMS, WEIGHT, Grower
+from weald.kernels.targets import add_entry
+
+import os
+PENALTY = float(os.environ.get("PEN", 1))
+PRIOR_ROWS = float(os.environ.get("PRIOR", 0))
+MOST_ORDERINGS = 4
+
+
+@kernel
+def search_levels(g: Grower, bucketed: int) -> None:
+    """Search the batch's categorical lanes. Those in `bucketed` have a bucket for each level."""
+    batch, node = g.batch, g.node
+    for lane in range(LANES):
+        if not (batch.live >> lane & 1 and g.table.is_categorical[batch.columns[lane]]):
+            continue
+        # The cuts in label order are all there are for two levels, with or without missing.
+        if batch.high[lane] - batch.low[lane] < 2 or g.split.merit >= node.ceiling:
+            continue
+        n_levels = _copy_buckets(g, lane) if bucketed >> lane & 1 else _add_up_levels(g, lane)
+        penalty = PENALTY * (n_levels - 2) * node.deviance / (node.count - 1)
+        if n_levels > 2 and _measure_scatter(g, n_levels) - penalty > g.split.merit:
+            for _ in range(min(node.n_sums, MOST_ORDERINGS)):
+                _try_ordering(g, lane, n_levels, _most_scattered_sum(g), penalty)
+
+
+@inlined
+def _copy_buckets(g: Grower, lane: int) -> int:
+    low, width, n_levels = g.batch.low[lane], g.node.n_channels, 0
+    buckets, sums = g.buckets, g.level_sums
+    for bucket in range(g.batch.high[lane] - low + 2):
+        at, channel = (bucket * LANES + lane) * width, 0
+        while channel < width:
+            store(sums, n_levels * width + channel, load(buckets, at + channel))
+            channel += LANES
+        g.level_codes[n_levels] = low + bucket - 1 if bucket else MISSING
+        n_levels += buckets[at + COUNT] > 0
+    return n_levels
+
+
+@inlined
+def _add_up_levels(g: Grower, lane: int) -> int:
+    node, codes, slots, level_codes = g.node, g.batch.codes, g.level_slots, g.level_codes
+    sums, width, n_levels = g.level_sums, node.n_channels, 0
+    for i in range(node.size):
+        code = codes[i * LANES + lane]
+        level_codes[n_levels] = code
+        n_levels += slots[code] == 0
+        slots[code] = 1
+    for level in range(n_levels):
+        slots[level_codes[level]] = level
+    for at in range(n_levels * width // LANES):
+        store(sums, at * LANES, splat(0.0))
+    for i in range(node.size):
+        add_entry(node, i, sums, slots[codes[i * LANES + lane]] * width)
+    for level in range(n_levels):
+        slots[level_codes[level]] = 0
+    return n_levels
+
+
+@inlined
+def _measure_scatter(g: Grower, n_levels: int) -> float:
+    """What parting all levels would gain in each sum. No split of them gains more in total."""
+    node, sums, total = g.node, g.level_sums, 0.0
+    for k in range(node.n_sums):
+        scatter = 0.0
+        for level in range(n_levels):
+            weight = sums[level * node.n_channels + WEIGHT]
+            excess = sums[level * node.n_channels + SUMS + k] - weight * node.drift[k]
+            scatter += excess * excess / weight
+        g.level_scatter[k] = scatter
+        total += scatter
+    return total
+
+
+@inlined
+def _most_scattered_sum(g: Grower) -> int:
+    """Take the sum, of those not yet tried, in which the levels differ most."""
+    best = 0
+    for k in range(g.node.n_sums):
+        if g.level_scatter[k] > g.level_scatter[best]:
+            best = k
+    g.level_scatter[best] = -1.0
+    return best
+
+
+@routine
+def _try_ordering(g: Grower, lane: int, n_levels: int, k: int, penalty: float) -> None:
+    node, sums, split, width = g.node, g.level_sums, g.split, g.node.n_channels
+    prior, scale = PRIOR_ROWS * node.weight / node.count, 2.0**29 / max(node.reach, 1e-300)
+    for level in range(n_levels):
+        weight = sums[level * width + WEIGHT]
+        mean = (sums[level * width + SUMS + k] - weight * node.drift[k]) / (weight + prior)
+        g.keys[level] = int(min(max(mean * scale + 2.0**30, 0.0), 2.0**31 - 1)) << 32 | level
+    keys, won = sort_keys(g, n_levels), False
+
+    for channel in range(width):
+        g.running[channel] = 0.0
+    for place in range(1, n_levels):
+        at, channel = (keys[place - 1] & 0xFFFFFFFF) * width, 0
+        while channel < width:
+            add_to(g.running, channel, load(sums, at + channel))
+            channel += LANES
+        list_cut(g, place)
+        if g.listed.size == LISTED_STEPS * LANES or place == n_levels - 1:
+            won |= beat_split(g, g.listed, close_list(g), g.zeros, ALL_LANES, penalty) >= 0
+    if won:
+        split.column, split.n_levels = g.batch.columns[lane], n_levels
+        for place in range(n_levels):
+            split.levels[place] = g.level_codes[keys[place] & 0xFFFFFFFF]

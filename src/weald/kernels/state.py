@@ -1,0 +1,216 @@
+"""What the grower is given, and the scratch memory in which it works.
+
+Rows, buckets and cuts are all described by the same *channels*, which add up:
+
+    COUNT    rows, for `min_samples_leaf`
+    WEIGHT   their weight
+    SPREAD   the weighted length of their residuals, which bounds what a bucket can hide
+    SUMS...  a weighted sum for each output, or for each class present in the node
+"""
+
+import numpy as np
+
+from weald.kernels.fitted import Trees
+from weald.kernels.native.memory import Buffer, Struct
+
+COUNT, WEIGHT, SPREAD, SUMS = range(4)
+MISSING = 0  # the code of a missing value; present values have codes from 1 up
+UNSEEN, LEFT, RIGHT = range(3)  # where a split sends missing values
+SLOT_BITS = 6
+MOST_SORTED = 1 << SLOT_BITS  # rows in the largest node that goes through a sorting network
+MOST_BUCKETS = 1024
+LISTED_STEPS = 64  # capacity of `Grower.listed`
+
+
+class Table(Struct):
+    """Encoded columns. Codes are `width` bytes each, and both layouts end in four spare bytes."""
+
+    n_rows: int
+    n_columns: int
+    width: int
+    by_row: Buffer[np.uint8]
+    by_column: Buffer[np.uint8]
+    by_column_from: int  # rows in the smallest node that reads `by_column`
+    # values[value_starts[column] + code] is the value that a code stands for.
+    values: Buffer[np.float64]
+    value_starts: Buffer[np.int64]
+    # If columns are binned: laid out as `values`, the threshold above each code.
+    edges: Buffer[np.float64]
+    is_categorical: Buffer[np.uint8]
+
+
+class Sampling(Struct):
+    """How a tree's bag is drawn."""
+
+    n_rows: int
+    n_draws: int  # 0 takes every row once, with its weight
+    weights: Buffer[np.float64]  # empty if all are equal
+    cumulative: Buffer[np.float64]  # shares of the total weight, for drawing by weight
+    guide: Buffer[np.int64]  # where to start looking in `cumulative`
+
+
+class Limits(Struct):
+    max_features: int
+    max_depth: int
+    max_leaves: int  # 0 grows depth first, without a limit
+    min_split_rows: int
+    min_leaf_rows: int
+    min_leaf_share: float  # of the root's weight
+    min_decrease: float  # in impurity, for a node of the root's weight
+
+
+class Entry(Struct):
+    """One row of the bag, standing also for its duplicates."""
+
+    row: np.uint32
+    count: np.uint32
+    weight: float
+    target: float
+
+
+class Draft(Struct):
+    """A node of the tree being grown. Its entries are `start` to `end`."""
+
+    start: np.int32
+    middle: np.int32  # where the right child's entries begin; 0 without a split
+    end: np.int32
+    left: np.int32  # the left child, followed by the right one; 0 for a leaf
+    depth: np.int32
+    test: np.int32
+    count: np.int32
+    output: np.int32  # which output `value` belongs to; -1 if the node needs a vector
+    stream: int
+    constant: int  # bit j: column j is known to be constant here
+    threshold: float
+    gain: float
+    weight: float
+    value: float
+    impurity: float
+
+
+class Summary(Struct):
+    """The node being split, as the searches need it."""
+
+    entries: Buffer[Entry]
+    size: int
+    count: float
+    weight: float
+    is_pure: bool
+    n_sums: int
+    n_channels: int  # SUMS + n_sums, rounded up to whole vectors
+    # The channels of each entry. If `by_class`, only the first vector is stored, and its last
+    # lane says to which channel the entry's weight is added.
+    stats: Buffer[np.float64]
+    by_class: bool
+    drift: Buffer[np.float64]  # for each sum, its total over the node's weight
+    reach: float  # the longest residual
+    gain_scale: float  # turns a gain over the sums into a gain in weighted impurity
+    deviance: float  # the gain of a split into pure children
+    ceiling: float  # no split gains more
+
+
+class Batch(Struct):
+    """Up to four candidate columns, one to a lane."""
+
+    columns: Buffer[np.int32]
+    codes: Buffer[np.int32]  # [entry, lane]
+    low: Buffer[np.int32]  # the least and greatest code present, leaving out MISSING
+    high: Buffer[np.int32]
+    live: int  # bit i: lane i is to be searched
+    with_missing: int  # bit i: lane i has missing values
+    stream: int
+
+
+class Cuts(Struct):
+    """Candidate cuts, four to a step: the channels of each left side, missing values included."""
+
+    sums: Buffer[np.float64]  # [step, channel, lane]; a COUNT of 0 rules a cut out
+    codes: Buffer[np.int32]  # [step, lane]: the greatest code on the left
+    missing: Buffer[np.float64]  # [channel, lane]
+    size: int  # cuts listed so far, where they come one at a time
+
+
+class Split(Struct):
+    """The best split so far."""
+
+    merit: float  # the gain, less any penalty; negative until a split is found
+    gain: float
+    column: int
+    code: int  # the greatest code on the left
+    missing_side: int
+    threshold: float  # NaN unless the search chose it
+    n_levels: int  # if positive, the first `code` of this many `levels` go left
+    levels: Buffer[np.int64]
+
+
+class Parts(Struct):
+    """Addresses of the kernels that differ between estimators."""
+
+    summarise: int
+    search: int
+    search_levels: int  # 0 without categorical columns
+    split_levels: int
+    score: int
+    bound: int
+
+
+class Grower(Struct):
+    """All that one thread needs to grow trees."""
+
+    table: Table
+    sampling: Sampling
+    limits: Limits
+    parts: Parts
+    targets: Buffer[np.float64]
+    target_unit: float  # targets and weights are rescaled where their squares would overflow
+    weight_unit: float
+    n_classes: int  # 0 if the targets are numbers
+    twin_groups: Buffer[np.int32]  # equal rows share a number, given in row order; may be empty
+    stop: Buffer[np.uint8]  # another thread sets this to abandon the fit
+
+    node: Summary
+    batch: Batch
+    split: Split
+    min_leaf_weight: float
+    min_gain: float
+
+    entries: Buffer[Entry]
+    spare_entries: Buffer[Entry]
+    copies: Buffer[np.int32]  # all zero between trees
+    drafts: Buffer[Draft]
+    n_drafts: int
+    frontier: Buffer[np.int32]
+    class_weights: Buffer[np.float64]  # all zero between nodes
+    classes_present: Buffer[np.int32]
+    class_slots: Buffer[np.int32]
+    column_order: Buffer[np.int32]  # 0, 1, 2, ... between nodes
+    column_swaps: Buffer[np.int32]
+
+    stepped: Cuts  # a column to a lane
+    listed: Cuts  # one column, filling all lanes
+    gains: Buffer[np.float64]  # [step, lane], as last scored
+    lane_gains: Buffer[np.float64]  # the best of each lane
+    zeros: Buffer[np.float64]
+    running: Buffer[np.float64]
+    most_sorted: int
+    network: Buffer[np.uint8]
+    network_starts: Buffer[np.int32]
+    sorted_keys: Buffer[np.int32]
+    buckets: Buffer[np.float64]  # [bucket, lane, channel]; all zero between batches
+    open_lanes: Buffer[np.uint8]  # for each bucket, the lanes in which it may hide a better cut
+    keys: Buffer[np.int64]
+    spare_keys: Buffer[np.int64]
+    digit_counts: Buffer[np.int32]
+
+    level_slots: Buffer[np.int32]  # all zero between uses
+    level_codes: Buffer[np.int32]
+    level_sums: Buffer[np.float64]
+    level_scatter: Buffer[np.float64]
+
+    out: Trees
+    leaf_counts: Buffer[np.int32]
+    leaf_weights: Buffer[np.float64]
+    leaf_impurities: Buffer[np.float64]
+    draft_sets: Buffer[np.int64]
+    n_set_words: int
+    is_full: bool  # `out.vectors` or `out.level_sets` ran out of room

@@ -1,0 +1,125 @@
+"""The only owner of threads. None outlives a call, so a forked child inherits nothing broken."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import joblib
+import numpy as np
+from joblib.parallel import get_active_backend
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# A job's cost is a rough count of nanoseconds on one core.
+_WORTH_A_THREAD = 500_000
+_SHORT = 50_000_000
+_POLL_SECONDS = 0.1
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The threads that `n_jobs` stands for."""
+    if n_jobs is not None:
+        return n_jobs if n_jobs > 0 else max(joblib.cpu_count() + 1 + n_jobs, 1)
+    backend, configured = get_active_backend()
+    allowed = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if backend.nesting_level and (backend.supports_sharedmem or not allowed):
+        return 1  # a joblib worker that was given no share of the cores
+    cores = thread_count(configured or -1)  # `cpu_count` heeds affinity and container quotas
+    return min(cores, int(allowed)) if allowed.isdecimal() and int(allowed) else cores
+
+
+class Crew:
+    """Runs the parallel steps of one call, and lets Ctrl-C end them."""
+
+    def __init__(self, n_jobs: int | None, verbose: bool = False) -> None:
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.stop = np.zeros(1, np.uint8)  # long kernels watch this
+        self._size = 0
+
+    def size(self, cost: float) -> int:
+        """The threads that a job of this cost will get."""
+        if cost < 2 * _WORTH_A_THREAD:
+            return 1
+        self._size = self._size or thread_count(self.n_jobs)
+        return min(self._size, int(cost // _WORTH_A_THREAD))
+
+    def map(
+        self,
+        work: Callable[[Task], Result],
+        tasks: Sequence[Task],
+        cost: float,
+        title: str | None = None,
+    ) -> list[Result]:
+        """`[work(task) for task in tasks]`, with each thread claiming the next task when free."""
+        n_threads = min(self.size(cost), len(tasks))
+        shows_progress = self.verbose and title is not None
+        if n_threads <= 1 and cost < _SHORT and not shows_progress:
+            return [work(task) for task in tasks]
+
+        results: dict[int, Result] = {}
+        errors: list[BaseException] = []
+        unclaimed = iter(range(len(tasks)))
+
+        def serve() -> None:
+            try:
+                while not self.stop[0] and (index := next(unclaimed, None)) is not None:
+                    results[index] = work(tasks[index])
+            except BaseException as error:
+                errors.append(error)
+                self.stop[0] = 1
+
+        # Only the calling thread hears Ctrl-C, so it stays out of the work of a long job.
+        joins_in = cost < _SHORT
+        helpers = [threading.Thread(target=serve, daemon=True) for _ in range(n_threads - joins_in)]
+        with _progress_bar(title if shows_progress else None, len(tasks)) as show:
+            try:
+                for helper in helpers:
+                    helper.start()
+                if joins_in:
+                    serve()
+                for helper in helpers:
+                    while helper.is_alive():
+                        helper.join(_POLL_SECONDS)
+                        show(len(results))
+            except BaseException:
+                self.stop[0] = 1  # the helpers own what they use, and leave by themselves
+                raise
+            show(len(results))
+        if errors:
+            raise errors[0]
+        return [results[index] for index in range(len(tasks))]
+
+
+def per_thread(make: Callable[[], Result]) -> Callable[[], Result]:
+    """A function that gives each thread its own `make()`, the same one every time."""
+    made: dict[int, Result] = {}
+
+    def get() -> Result:
+        thread = threading.get_ident()
+        if thread not in made:
+            made[thread] = make()
+        return made[thread]
+
+    return get
+
+
+def spans(total: int, size: int) -> list[slice]:
+    """`range(total)` in pieces of at most `size`."""
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+@contextlib.contextmanager
+def _progress_bar(title: str | None, total: int) -> Iterator[Callable[[int], Any]]:
+    if title is None:
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), auto_refresh=False) as progress:
+        task = progress.add_task(title, total=total)
+        yield lambda done: progress.update(task, completed=done, refresh=True)

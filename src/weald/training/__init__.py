@@ -1,0 +1,1 @@
+"""Loops over arrays that grow whole ensembles."""

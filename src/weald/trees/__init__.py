@@ -1,0 +1,1 @@
+"""The fitted form of an ensemble, and all that reads it."""

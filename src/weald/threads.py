@@ -107,6 +107,25 @@ def per_thread(make: Callable[[], Result]) -> Callable[[], Result]:
     return get
 
 
+def in_order(consume: Callable[[Result], None]) -> Callable[[int, Result], None]:
+    """A function that any thread calls with a task's number and result.
+
+    `consume` gets the results one at a time, in the order of their numbers.
+    """
+    waiting: dict[int, Result] = {}
+    turn, lock = 0, threading.Lock()
+
+    def deliver(number: int, result: Result) -> None:
+        nonlocal turn
+        with lock:
+            waiting[number] = result
+            while turn in waiting:
+                consume(waiting.pop(turn))
+                turn += 1
+
+    return deliver
+
+
 def spans(total: int, size: int) -> list[slice]:
     """`range(total)` in pieces of at most `size`."""
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]

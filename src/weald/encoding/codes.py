@@ -15,6 +15,7 @@ _BLOCK_CELLS = 2**17
 _COST_OF_A_CELL = 15
 _CACHED_BYTES = 2**19  # a node whose rows take no more than this reads them row by row
 _SPARE_BYTES = 4
+_WIDEST_TWINS = 128  # longer rows are rarely equal, and slow to compare
 
 
 class _Block(NamedTuple):
@@ -94,6 +95,7 @@ def twin_groups(table: Table, targets: np.ndarray) -> np.ndarray:
     groups, slots = np.empty(n_rows, np.int32), np.zeros(2 << n_rows.bit_length(), np.int32)
     has_unique_column = np.diff(table.value_starts).max() > (most := n_rows * 9 // 10)
     row_size = int(table.n_columns * table.width)
-    if has_unique_column or not group_twins(table.by_row, row_size, targets, slots, groups, most):
+    is_hopeless = has_unique_column or row_size > _WIDEST_TWINS
+    if is_hopeless or not group_twins(table.by_row, row_size, targets, slots, groups, most):
         return groups[:0]
     return groups

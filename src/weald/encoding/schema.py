@@ -1,7 +1,8 @@
 """Reading a table as numbers, the same way at fit and at prediction."""
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -10,10 +11,12 @@ import numpy as np
 from sklearn.utils import check_array
 
 from weald.encoding.labels import factorize, in_label_order, is_missing
+from weald.threads import Crew
 
 Source: TypeAlias = nw.DataFrame | np.ndarray
 Column: TypeAlias = nw.Series | np.ndarray
 _TEXT = (nw.String, nw.Categorical, nw.Enum)
+_COST_OF_A_LABEL = 30
 
 
 def as_source(X: Any) -> Source:
@@ -42,17 +45,22 @@ class Schema:
 
     @classmethod
     def learn(
-        cls, source: Source, categorical_features: Any, rows: np.ndarray | None = None
+        cls, source: Source, categorical_features: Any, rows: np.ndarray | None, crew: Crew
     ) -> tuple["Schema", np.ndarray]:
-        """The schema of `source`, and its numbers. Only `rows` contribute levels."""
+        """The schema of `source`, and its numbers. Only `rows`, if given, contribute levels."""
         names = source.columns if isinstance(source, nw.DataFrame) else None
-        labelled, levels = {}, {}
-        for index in _categorical_columns(source, categorical_features):
-            labelled[index] = positions, labels = factorize(_column(source, index))
-            used = np.bincount((positions if rows is None else positions[rows]) + 1)[1:]
-            levels[index] = in_label_order(labels[i] for i in np.flatnonzero(used))
-        schema = cls(source.shape[1], names, levels)
-        return schema, schema._numbers(source, labelled)
+        whole = _as_one_block(source)
+        chosen = _categorical_columns(source, categorical_features, whole is not None)
+        schema = cls(source.shape[1], names, {index: [] for index in chosen})
+
+        def learn_levels(index: int, positions: np.ndarray, labels: list[Any]) -> None:
+            is_used = np.zeros(len(labels) + 1, bool)
+            is_used[positions if rows is None else positions[rows]] = True
+            schema.levels[index] = in_label_order(itertools.compress(labels, is_used))
+
+        if whole is not None and not chosen:
+            return schema, whole
+        return schema, schema._read_columns(source, learn_levels, crew)
 
     @property
     def is_categorical(self) -> np.ndarray:
@@ -60,39 +68,42 @@ class Schema:
         mask[list(self.levels)] = True
         return mask
 
-    def read(self, source: Source) -> np.ndarray:
+    def read(self, source: Source, crew: Crew) -> np.ndarray:
         """The numbers of a table with these columns. An unseen level is NaN."""
         is_named = isinstance(source, nw.DataFrame) and self.names is not None
         if is_named and source.columns != self.names and set(source.columns) == set(self.names):
             raise ValueError(f"X has the columns {source.columns}; at fit they were {self.names}.")
-        return self._numbers(source, {i: factorize(_column(source, i)) for i in self.levels})
+        whole = None if self.levels else _as_one_block(source)
+        return self._read_columns(source, self._check_kind_of_labels, crew) if whole is None else whole
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_positions"}
 
     @functools.cached_property
     def _positions(self) -> dict[int, dict[Any, int]]:
-        return {i: {label: at for at, label in enumerate(found)} for i, found in self.levels.items()}
+        return {}
 
-    def _numbers(
-        self, source: Source, labelled: dict[int, tuple[np.ndarray, list[Any]]]
+    def _read_columns(
+        self, source: Source, on_labels: Callable[[int, np.ndarray, list[Any]], None], crew: Crew
     ) -> np.ndarray:
-        if not labelled and _is_all_numbers(source):
-            whole = source if isinstance(source, np.ndarray) else source.to_numpy()
-            if whole.dtype.kind in "biuf":
-                return whole
-        numbers = np.empty(source.shape, order="F")
-        for index in range(self.n_columns):
-            if index in labelled:
-                positions, labels = labelled[index]
-                self._check_kind_of_labels(index, labels)
-                known = [self._positions[index].get(label, np.nan) for label in labels]
-                np.array([*known, np.nan]).take(positions, out=numbers[:, index], mode="wrap")
-            else:
-                numbers[:, index] = _as_numbers(_column(source, index), self._name(index))
+        numbers, columns = np.empty(source.shape, order="F"), _columns(source)
+
+        def read_column(index: int) -> None:
+            if index not in self.levels:
+                numbers[:, index] = _as_numbers(columns[index], self._name(index))
+                return
+            positions, labels = factorize(columns[index])
+            on_labels(index, positions, labels)
+            if index not in self._positions:
+                self._positions[index] = {level: at for at, level in enumerate(self.levels[index])}
+            known = [self._positions[index].get(label, np.nan) for label in labels]
+            np.array([*known, np.nan]).take(positions, out=numbers[:, index], mode="wrap")
+
+        cost = len(source) * (self.n_columns + _COST_OF_A_LABEL * len(self.levels))
+        crew.map(read_column, range(self.n_columns), cost)
         return numbers
 
-    def _check_kind_of_labels(self, index: int, labels: list[Any]) -> None:
+    def _check_kind_of_labels(self, index: int, _: np.ndarray, labels: list[Any]) -> None:
         """Text where there were numbers, or the reverse, would make every level unseen."""
         levels = self.levels[index]
         if labels and levels:
@@ -107,36 +118,31 @@ class Schema:
         return index if self.names is None else self.names[index]
 
 
-def _column(source: Source, index: int) -> Column:
+def _columns(source: Source) -> Sequence[Column]:
+    return list(source.T if isinstance(source, np.ndarray) else source.iter_columns())
+
+
+def _as_one_block(source: Source) -> np.ndarray | None:
+    """The table as one array in its own dtype, if it holds nothing but numbers."""
     if isinstance(source, np.ndarray):
-        return source[:, index]
-    return source.get_column(source.columns[index])
+        whole = source
+    elif source.implementation.is_pandas():  # the portable schema is slow on thousands of columns
+        native = source.to_native()
+        is_plain = all(isinstance(d, np.dtype) and d.kind in "iuf" for d in set(native.dtypes))
+        whole = native.to_numpy() if is_plain else None
+    elif all(dtype.is_integer() or dtype.is_float() for dtype in source.schema.values()):
+        whole = source.to_numpy()
+    else:
+        whole = None
+    return whole if whole is not None and whole.dtype.kind in "biuf" else None
 
 
-def _dtypes(frame: nw.DataFrame) -> list[Any]:
-    return frame.schema.dtypes()
-
-
-def _is_all_numbers(source: Source) -> bool:
-    if isinstance(source, np.ndarray):
-        return source.dtype.kind in "biuf"
-    return all(dtype.is_integer() or dtype.is_float() for dtype in set(_dtypes(source)))
-
-
-def _categorical_columns(source: Source, categorical_features: Any) -> Sequence[int]:
+def _categorical_columns(source: Source, categorical_features: Any, is_numeric: bool) -> list[int]:
     n_columns = source.shape[1]
     if categorical_features is None:
         return []
     if isinstance(categorical_features, str):
-        if isinstance(source, np.ndarray):
-            is_text = source.dtype.kind in "OSUT"
-            return [i for i in range(n_columns) if is_text and _holds_text(source[:, i])]
-        return [
-            index
-            for index, dtype in enumerate(_dtypes(source))
-            if isinstance(dtype, _TEXT)
-            or (dtype == nw.Object and _holds_text(_column(source, index).to_numpy()))
-        ]
+        return [] if is_numeric else [i for i, c in enumerate(_columns(source)) if _holds_text(c)]
 
     chosen = np.asarray(categorical_features)
     if chosen.size == 0:
@@ -160,8 +166,11 @@ def _categorical_columns(source: Source, categorical_features: Any) -> Sequence[
     return sorted({names.index(name) for name in chosen.tolist()})
 
 
-def _holds_text(cells: np.ndarray) -> bool:
-    """Whether a column of an array without a numeric dtype has only words and blanks."""
+def _holds_text(column: Column) -> bool:
+    """By the dtype, or where that does not tell, by whether the cells are words and blanks."""
+    if isinstance(column, nw.Series) and column.dtype != nw.Object:
+        return isinstance(column.dtype, _TEXT)
+    cells = column.to_numpy() if isinstance(column, nw.Series) else column
     try:
         cells.astype(float)
     except (TypeError, ValueError):

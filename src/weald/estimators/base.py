@@ -28,6 +28,7 @@ from weald.trees.predict import leaf_sums
 _UNLIMITED = 2**30
 
 
+
 class TrainingSet(NamedTuple):
     X: np.ndarray
     target: Target
@@ -97,7 +98,7 @@ class TreeModel(BaseEstimator):
         if getattr(self, "class_weight", None) is not None:
             weights = self._weigh_classes(target, sample_weight)
         rows = None if weights is None or weights.all() else np.flatnonzero(weights)
-        self._schema, numbers = Schema.learn(source, self.categorical_features, rows)
+        self._schema, numbers = Schema.learn(source, self.categorical_features, rows, self._crew())
         validate_data(self, source if isinstance(source, np.ndarray) else X, skip_check_array=True)
         self.is_categorical_ = self._schema.is_categorical if self._schema.levels else None
         self.categories_, self.n_outputs_ = self._schema.levels, 1
@@ -122,8 +123,9 @@ class TreeModel(BaseEstimator):
         table = encode(data.X[data.rows], self._schema.is_categorical, self.max_bins, crew)
         n_classes = 0 if data.target.classes is None else len(data.target.classes)
         limits = self._limits(data.n_rows)
+        limits.random_cuts = random_cuts
         return Problem.pose(
-            table, data.target.values[data.rows], n_classes, sampling, limits, random_cuts
+            table, data.target.values[data.rows], n_classes, sampling, limits
         )
 
     def _limits(self, n_rows: int) -> Limits:
@@ -162,7 +164,7 @@ class TreeModel(BaseEstimator):
         source = as_source(X)
         checked = source if isinstance(source, np.ndarray) else X
         validate_data(self, checked, skip_check_array=True, reset=False)
-        return schema.read(source)
+        return schema.read(source, self._crew())
 
     def _crew(self) -> Crew:
         return Crew(getattr(self, "n_jobs", None), bool(getattr(self, "verbose", False)))

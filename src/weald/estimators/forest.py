@@ -21,7 +21,7 @@ from weald.kernels.state import Sampling
 from weald.threads import Crew
 from weald.training.averaging import grow_independently, out_of_bag_sums
 from weald.training.sampling import bootstrap, every_row, tree_streams
-from weald.trees.ensemble import Ensemble
+from weald.trees.ensemble import Ensemble, join
 from weald.trees.predict import leaf_indices
 
 # With this many draws for each row a bag is the weights themselves, and more only cost time.
@@ -91,7 +91,7 @@ class Forest(TreeModel):
     def estimator_(self) -> SingleTree:
         """An unfitted tree with the forest's parameters."""
         self._fitted_trees()
-        shared = TreeModel.__dataclass_fields__.keys() - {"random_state"}
+        shared = {field.name for field in dataclasses.fields(TreeModel)} - {"random_state"}
         return self._tree_type(**{name: getattr(self, name) for name in shared})
 
     @property
@@ -127,7 +127,7 @@ class Forest(TreeModel):
                     "estimators_ must hold weald trees with the forest's columns, categories and "
                     "classes."
                 )
-            self._ensemble = Ensemble.join([m._ensemble for m in self._members], self._crew())
+            self._ensemble = join([member._ensemble for member in self._members])
             self._packed_members, trees = list(self._members), self._ensemble
         return trees
 

@@ -5,7 +5,8 @@ import numpy as np
 from weald.kernels.native.compiler import kernel, routine
 from weald.kernels.native.memory import Buffer, size_of
 from weald.kernels.randomness import below, draw, fraction
-from weald.kernels.state import Grower, Sampling
+from weald.kernels.native.vectors import LANES, add_to, load, splat, store, vector
+from weald.kernels.state import COUNT, Draft, Grower, Sampling
 
 BAG_DRAW, ROOT_DRAW = 0, 1  # what a tree takes from its stream
 
@@ -35,31 +36,33 @@ def count_copies(sampling: Sampling, tree_stream: int, copies: Buffer[np.int32])
     _count_copies(sampling, tree_stream, copies)
 
 
-@routine
-def fill_bag(g: Grower, tree_stream: int) -> int:
-    """Write the tree's entries in row order, and return their number."""
-    copies, entries, targets, weights = g.copies, g.entries, g.targets, g.sampling.weights
+@kernel
+def fill_bag(g: Grower, tree_stream: int, root: Draft) -> None:
+    """Write the root's entries in row order, with their COUNT and WEIGHT."""
+    copies, entries, channels, twins = g.copies, g.entries, g.channels, g.twin_groups
     _count_copies(g.sampling, tree_stream, copies)
-    weighted, twins, size = size_of(weights) > 0, g.twin_groups, 0
+    weights, targets, size = g.sampling.weights, g.targets, 0
     if size_of(twins) == 0:
         for row in range(g.sampling.n_rows):
-            entry, drawn = entries[size], copies[row]
-            entry.row, entry.count, entry.target = row, 1, targets[row]
-            entry.weight = weights[row] if weighted else float(drawn)
+            drawn, copies[row] = copies[row], 0
+            weight = weights[row] if size_of(weights) else float(drawn)
+            entries[size].row = row
+            store(channels, size * LANES, vector(1.0, weight, 0.0, 0.0))
             size += drawn > 0
-            copies[row] = 0
-        return size
-
-    groups, n_groups = g.spare_entries, 0
-    for row in range(g.sampling.n_rows):
-        group, drawn = groups[twins[row]], copies[row]
-        if twins[row] == n_groups:
-            group.row, group.count, group.weight, group.target = row, 0, 0.0, targets[row]
-            n_groups += 1
-        group.count += drawn > 0
-        group.weight += weights[row] if weighted else float(drawn)
-        copies[row] = 0
-    for i in range(n_groups):
-        entries[size] = groups[i]
-        size += groups[i].count > 0
-    return size
+    else:
+        n_groups = 0
+        for row in range(g.sampling.n_rows):
+            drawn, copies[row], group = copies[row], 0, twins[row]
+            weight = weights[row] if size_of(weights) else float(drawn)
+            if group == n_groups:
+                entries[group].row, n_groups = row, n_groups + 1
+                store(channels, group * LANES, splat(0.0))
+            add_to(channels, group * LANES, vector(float(min(drawn, 1)), weight, 0.0, 0.0))
+        for group in range(n_groups):
+            entries[size].row = entries[group].row
+            store(channels, size * LANES, load(channels, group * LANES))
+            size += channels[size * LANES + COUNT] > 0
+    for i in range(size):
+        entries[i].target = target = targets[entries[i].row]
+        entries[i].label = int(target) if g.n_classes else 0
+    root.start, root.size = 0, size

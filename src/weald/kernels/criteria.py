@@ -86,18 +86,21 @@ def score_squares(g: Grower, cuts: Cuts, n_steps: int, removed: Buffer[np.float6
 def bound_squares(g: Grower, n_steps: int, removed: Buffer[np.float64], lanes: int) -> None:
     """Mark in `open_lanes` the buckets inside which a cut might beat the best split.
 
-    Across a bucket |t| changes by at most SPREAD in all, and by at most `reach` for each unit of
+    Across a bucket |t| changes by at most its `spread` in all, and by at most `reach` for each unit of
     weight. So its path stays under a roof that climbs from one end to `peak`, and falls to the
     other. The gain is convex, so it is greatest at one of the roof's four corners.
     """
     node, sums, open_lanes = g.node, g.stepped.sums, g.open_lanes
     total, drift, n_sums, stride = node.weight, node.drift, node.n_sums, node.n_channels * LANES
-    to_beat, per_length = g.split.merit * TIE / total, 1 / node.reach
+    to_beat, per_length, lengths = g.split.merit * TIE / total, 1 / node.reach, node.lengths
     count0 = weight0 = spread0 = length0 = excess0 = splat(0.0)
     for step in range(n_steps):
         at = step * stride
         count, weight = _left(sums, at, COUNT, removed), _left(sums, at, WEIGHT, removed)
-        spread = _left(sums, at, SPREAD, removed)
+        spread, k = _left(sums, at, SPREAD, removed) * lengths[0], 1
+        while k <= n_sums:
+            spread += _left(sums, at, SPREAD + k, removed) * lengths[k]
+            k += 1
         if n_sums == 1:
             length = absolute(_left(sums, at, SUMS, removed) - weight * drift[0])
         else:

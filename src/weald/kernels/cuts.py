@@ -7,10 +7,16 @@ import numpy as np
 from weald.kernels.criteria import RULED_OUT, TIE
 from weald.kernels.native.compiler import inlined, invoke, routine
 from weald.kernels.native.memory import Buffer
-from weald.kernels.native.vectors import LANES, bits, largest, load, lowest_bit, vector, where
+from weald.kernels.native.vectors import LANES, Vector, bits, largest, load, lowest_bit, vector, where
 from weald.kernels.state import COUNT, LEFT, RIGHT, UNSEEN, Cuts, Grower
 
 ALL_LANES = (1 << LANES) - 1
+
+
+@inlined
+def in_lanes(lanes: int) -> Vector:
+    """Bit i as lane i."""
+    return vector(1, 2, 4, 8) & lanes != 0
 
 
 @inlined
@@ -22,7 +28,7 @@ def beat_split(
     Returns -1 otherwise.
     """
     invoke(g.parts.score, g, cuts, n_steps, removed)
-    lane_gains = where(vector(1, 2, 4, 8) & lanes != 0, load(g.lane_gains, 0), RULED_OUT)
+    lane_gains = where(in_lanes(lanes), load(g.lane_gains, 0), RULED_OUT)
     gain, split = largest(lane_gains), g.split
     if gain < 0 or gain - penalty <= split.merit * TIE:
         return -1

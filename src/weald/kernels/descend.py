@@ -1,92 +1,107 @@
 """Sending rows down fitted trees.
 
-Many walks, each one row in one tree, take a step in turn. No step waits for the one before or
-branches on the data, so their cache misses overlap. A walk leaves the list at its leaf.
+A walk is one row in one tree. Several take their steps together, and no step branches on the
+data, so their cache misses overlap. Finished walks are dropped every few steps.
+
+A row's cells are laid out so that a step needs no test for missing values or for leaves:
+
+    without NaN    NaN NaN | x0 | x1 | ...                   a node reads cell test >> 1
+    with NaN       NaN NaN NaN NaN | x0 x0' | x1 x1' | ...   a node reads cell test
+
+where x' is -inf for NaN, and so goes left. A leaf reads NaN, goes right, and stays where it is.
 """
 
 import math
 
 import numpy as np
 
-from weald.kernels.fitted import BY_LEVEL, FLAG_BITS, MISSING_LEFT, VECTOR_LEAF, Trees, has_level
+from weald.kernels.fitted import CLASS_LEAF, MISSING_LEFT, VECTOR_LEAF, Node, Trees, has_level
 from weald.kernels.native.compiler import inlined, kernel, routine
-from weald.kernels.native.memory import Buffer, Struct, prefetch, size_of, tail
-from weald.kernels.native.vectors import where
+from weald.kernels.native.memory import Buffer, Struct, size_of, tail
+from weald.kernels.native.vectors import LANES, bits, gather, gather_records, greater, load, lowest_bit, splat, store, where
 
 MOST_WALKS = 256
+_STEPS_A_ROUND = 4
+_FARTHEST_ROOT = 2**29  # node numbers within a group of walks have 31 bits
 
 
 class Walk(Struct):
-    node: int
-    cells: int  # where its row starts
     tree: np.int32
     row: np.int32
+    leaf: int
 
 
 class Descent(Struct):
-    """One thread's scratch memory."""
+    """One thread's block of rows, and its scratch memory."""
 
+    cells: Buffer[np.float64]
+    row_size: int
+    shift: int  # 1 without NaN, else 0
     walks: Buffer[Walk]
-    active: Buffer[np.int32]
+    # For each walk that is under way, with room to fill the last vector:
+    at: Buffer[np.int32]
+    row_starts: Buffer[np.int32]
+    numbers: Buffer[np.int32]
+    by_level: Buffer[np.int32]  # the vectors, and their lanes, that have met a level split
 
 
 @inlined
-def _walk(
-    trees: Trees, cells: Buffer[np.float64], descent: Descent, n_walks: int, is_plain: bool
-) -> None:
-    nodes, walks, active = trees.nodes, descent.walks, descent.active
-    for i in range(n_walks):
-        active[i] = i
-    while n_walks:
-        n_kept = 0
-        for k in range(n_walks):
-            i = active[k]
-            walk = walks[i]
-            at = walk.node
-            node = nodes[at]
-            test, right = node.test, node.right
-            x = cells[walk.cells + (test >> FLAG_BITS)]
-            goes_left = x <= node.value
-            if not is_plain:
-                missing_left = test & MISSING_LEFT != 0
-                goes_left |= math.isnan(x) & missing_left
-                if test & BY_LEVEL and not math.isnan(x):
-                    offset = trees.starts[walk.tree].level_set + int(node.value)
-                    goes_left = has_level(trees.level_sets, offset, int(x)) != missing_left
-            is_split = right > 0
-            walk.node = at = at + where(is_split, where(goes_left, 1, right), 0)
-            prefetch(nodes, at)
-            active[n_kept] = i
-            n_kept += is_split
-        n_walks = n_kept
+def _level_step(trees: Trees, descent: Descent, k: int, node: Node) -> int:
+    goes_left = ~node.test & MISSING_LEFT != 0
+    x = descent.cells[descent.row_starts[k] + ((~node.test & ~MISSING_LEFT) >> descent.shift)]
+    if not math.isnan(x):
+        offset = trees.starts[descent.walks[descent.numbers[k]].tree].level_set + int(node.value)
+        goes_left ^= has_level(trees.level_sets, offset, int(x))
+    return where(goes_left, 1, node.right)
 
 
 @routine
-def _finish_walks(
-    trees: Trees,
-    cells: Buffer[np.float64],
-    descent: Descent,
-    n_walks: int,
-    is_plain: bool,
-    totals: Buffer[np.float64],
-    leaves: Buffer[np.int64],
-) -> None:
-    if is_plain:  # the constant gives this call a loop of its own
-        _walk(trees, cells, descent, n_walks, True)
+def _step_all(trees: Trees, nodes: Buffer[Node], descent: Descent, n_active: int) -> None:
+    cells, shift, at, row_starts = descent.cells, descent.shift, descent.at, descent.row_starts
+    by_level, n_by_level = descent.by_level, 0
+    for k in range(0, n_active, LANES):
+        value, test, right = gather_records(nodes, at, k)
+        x = gather(cells, load(row_starts, k) + (greater(test, 0) >> shift))
+        store(at, k, load(at, k) + where(test < 0, 0, where(x <= value, 1, right)))
+        by_level[n_by_level] = k << LANES | bits(test < 0)
+        n_by_level += bits(test < 0) != 0
+    for i in range(n_by_level):
+        lanes = by_level[i] & (1 << LANES) - 1
+        while lanes:
+            k = (by_level[i] >> LANES) + lowest_bit(lanes)
+            at[k] += _level_step(trees, descent, k, nodes[at[k]])
+            lanes &= lanes - 1
+
+
+@inlined
+def _walk(trees: Trees, first_root: int, descent: Descent, n_active: int) -> None:
+    nodes, walks = tail(trees.nodes, first_root), descent.walks
+    at, row_starts, numbers = descent.at, descent.row_starts, descent.numbers
+    while n_active:
+        for spare in (at, row_starts, numbers):  # the last vector repeats the last walk
+            store(spare, n_active, splat(spare[n_active - 1]))
+        for _ in range(_STEPS_A_ROUND):
+            _step_all(trees, nodes, descent, n_active)
+        n_kept = 0
+        for k in range(n_active):
+            node, number = at[k], numbers[k]
+            walks[number].leaf = first_root + node
+            at[n_kept], row_starts[n_kept], numbers[n_kept] = node, row_starts[k], number
+            n_kept += nodes[node].right != 0
+        n_active = n_kept
+
+
+@inlined
+def _add_leaf(trees: Trees, walk: Walk, totals: Buffer[np.float64]) -> None:
+    leaf, n_outputs = trees.nodes[walk.leaf], trees.n_outputs
+    if leaf.test == VECTOR_LEAF:
+        values = tail(trees.vectors, trees.starts[walk.tree].vector + int(leaf.value))
+        for output in range(n_outputs):
+            totals[walk.row * n_outputs + output] += values[output]
+    elif leaf.test == CLASS_LEAF:
+        totals[walk.row * n_outputs + int(leaf.value)] += 1.0
     else:
-        _walk(trees, cells, descent, n_walks, False)
-    n_outputs, n_trees = trees.n_outputs, size_of(trees.starts) - 1
-    for i in range(n_walks):
-        walk = descent.walks[i]
-        leaf, start = trees.nodes[walk.node], trees.starts[walk.tree]
-        if size_of(leaves):
-            leaves[walk.row * n_trees + walk.tree] = walk.node - start.node
-        elif leaf.right == VECTOR_LEAF:
-            values = tail(trees.vectors, start.vector + int(leaf.value))
-            for output in range(n_outputs):
-                totals[walk.row * n_outputs + output] += values[output]
-        else:
-            totals[walk.row * n_outputs - 1 - leaf.right] += leaf.value
+        totals[walk.row] += leaf.value
 
 
 @kernel
@@ -94,10 +109,8 @@ def descend(
     trees: Trees,
     first_tree: int,
     end_tree: int,
-    cells: Buffer[np.float64],
-    n_columns: int,
-    skipped: Buffer[np.uint8],
     descent: Descent,
+    skipped: Buffer[np.uint8],
     totals: Buffer[np.float64],
     leaves: Buffer[np.int64],
 ) -> None:
@@ -106,18 +119,24 @@ def descend(
     Each row's leaves are added in tree order. Unless `skipped[tree, row >> 3]` is empty, its bit
     `row & 7` leaves a row out of a tree.
     """
-    n_rows, has_missing = size_of(cells) // n_columns, False
-    for i in range(size_of(cells)):
-        has_missing |= math.isnan(cells[i])
-    is_plain = size_of(trees.level_sets) == 0 and not has_missing
-    walks, n_walks, skips = descent.walks, 0, size_of(skipped) > 0
-    for tree in range(first_tree, end_tree):
-        root, skipped_here = trees.starts[tree].node, tail(skipped, tree * ((n_rows + 7) >> 3))
-        for row in range(n_rows):
-            walk = walks[n_walks]
-            walk.node, walk.cells, walk.tree, walk.row = root, row * n_columns, tree, row
-            n_walks += 1 - (skipped_here[row >> 3] >> (row & 7) & 1) if skips else 1
-            if n_walks == MOST_WALKS:
-                _finish_walks(trees, cells, descent, n_walks, is_plain, totals, leaves)
-                n_walks = 0
-    _finish_walks(trees, cells, descent, n_walks, is_plain, totals, leaves)
+    walks, row_size, n_trees = descent.walks, descent.row_size, size_of(trees.starts) - 1
+    at, row_starts, numbers = descent.at, descent.row_starts, descent.numbers
+    n_rows, tree, row = size_of(descent.cells) // row_size, first_tree, 0
+    while tree < end_tree:
+        n_walks, first_root, root = 0, trees.starts[tree].node, 0
+        while n_walks < MOST_WALKS and tree < end_tree and root < _FARTHEST_ROOT:
+            skips = tail(skipped, tree * ((n_rows + 7) >> 3))
+            while n_walks < MOST_WALKS and row < n_rows:
+                walks[n_walks].tree, walks[n_walks].row = tree, row
+                at[n_walks], row_starts[n_walks], numbers[n_walks] = root, row * row_size, n_walks
+                n_walks += 1 - (skips[row >> 3] >> (row & 7) & 1) if size_of(skipped) else 1
+                row += 1
+            if row == n_rows:
+                tree, row, root = tree + 1, 0, trees.starts[tree + 1].node - first_root
+        _walk(trees, first_root, descent, n_walks)
+        for i in range(n_walks):
+            walk = walks[i]
+            if size_of(leaves):
+                leaves[walk.row * n_trees + walk.tree] = walk.leaf - trees.starts[walk.tree].node
+            else:
+                _add_leaf(trees, walk, totals)

@@ -10,18 +10,20 @@ from weald.kernels.native.compiler import inlined
 from weald.kernels.native.memory import Buffer, Struct
 from weald.kernels.native.vectors import where
 
-MISSING_LEFT, BY_LEVEL, FLAG_BITS = 1, 2, 2
-VECTOR_LEAF = 0
+NUMBER_LEAF, CLASS_LEAF, VECTOR_LEAF = range(3)
+MISSING_LEFT = 1
+SPARE_COLUMNS = 2  # tests below those of the first column are left for the leaves
 
 
 class Node(Struct):
-    """A split if `right` is positive, else a leaf.
+    """A split, or a leaf if `right` is 0.
 
-    |                | value                | test                 | right                      |
-    | numeric split  | x <= value goes left | column << 2, flags   | distance to the right child |
-    | level split    | offset of its set    | the same, `BY_LEVEL` | the same                   |
-    | one-value leaf | the value            | 0                    | -1 - the output it adds to |
-    | vector leaf    | offset of its vector | 0                    | `VECTOR_LEAF`              |
+    |               | value                  | test          |
+    | numeric split | x <= value goes left   | `pack_test`     |
+    | level split   | offset of its set      | ~`pack_test`    |
+    | number leaf   | its one output         | `NUMBER_LEAF` |
+    | class leaf    | the output that is 1   | `CLASS_LEAF`  |
+    | vector leaf   | offset of its outputs  | `VECTOR_LEAF` |
 
     Offsets count from the tree's own start. The levels in a set go the way that missing values
     do not.
@@ -29,7 +31,12 @@ class Node(Struct):
 
     value: float
     test: np.int32
-    right: np.int32
+    right: np.int32  # the distance to the right child
+
+
+@inlined
+def pack_test(column: int, missing_left: bool) -> int:
+    return (column + SPARE_COLUMNS) << 1 | missing_left
 
 
 class Extent(Struct):

@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from weald.kernels.bags import ROOT_DRAW, fill_bag
+from weald.kernels.bags import ROOT_DRAW
 from weald.kernels.columns import read_batch
 from weald.kernels.criteria import RULED_OUT, TIE
 from weald.kernels.native.compiler import inlined, invoke, kernel, routine
 from weald.kernels.native.memory import Buffer, size_of, tail
 from weald.kernels.native.vectors import LANES
-from weald.kernels.pack import pack_tree
-from weald.kernels.partition import apply_split
+from weald.kernels.partition import apply_split, other_half
+from weald.kernels.targets import NO_CLASS
 from weald.kernels.randomness import below, draw
 from weald.kernels.state import Draft, Grower
 
-# What a node takes from its stream. Column draws follow; batches count down from -1.
-_LEFT_DRAW, _RIGHT_DRAW, _COLUMN_DRAWS = range(3)
+# A node's draws 0 and 1 seed its children, the next ones pick columns, negative ones seed batches.
+_COLUMN_DRAWS = 2
 _REMEMBERED_COLUMNS = 63  # bits in `Draft.constant`
 
 
@@ -26,17 +26,18 @@ def grow_trees(g: Grower, streams: Buffer[np.int64]) -> None:
         _grow_tree(g, streams[tree])
         if g.stop[0] or g.is_full:
             return
-        pack_tree(g, tree)
+        invoke(g.parts.pack, g, tree)
 
 
 @inlined
 def _grow_tree(g: Grower, stream: int) -> None:
     root, max_leaves = g.drafts[0], g.limits.max_leaves
-    root.start, root.end, root.depth, root.constant = 0, fill_bag(g, stream), 0, 0
+    invoke(g.parts.fill_bag, g, stream, root)
+    root.depth, root.constant, root.first_class = 0, 0, NO_CLASS
     root.stream, g.n_drafts, g.n_set_words = draw(stream, ROOT_DRAW), 1, 0
     n_waiting = n_examined = 0
     while not g.stop[0]:
-        for index in range(n_examined, g.n_drafts):
+        for index in range(g.n_drafts - 1, n_examined - 1, -1):  # the left one goes on top
             if _examine(g, g.drafts[index]):
                 n_waiting = _push(g, n_waiting, index)
         n_examined = g.n_drafts
@@ -50,7 +51,8 @@ def _grow_tree(g: Grower, stream: int) -> None:
 def _examine(g: Grower, draft: Draft) -> bool:
     """Summarise a node and, if it should be split, find and apply its best split."""
     node, limits = g.node, g.limits
-    node.entries, node.size = tail(g.entries, draft.start), draft.end - draft.start
+    node.entries, node.size = tail(g.entries, draft.start), draft.size
+    node.channels = tail(g.channels, draft.start * LANES)
     invoke(g.parts.summarise, g, draft)
     draft.left, draft.count, draft.weight = 0, int(node.count), node.weight
     draft.impurity = node.deviance * node.gain_scale / node.weight
@@ -76,7 +78,7 @@ def _examine(g: Grower, draft: Draft) -> bool:
 def _find_split(g: Grower, draft: Draft) -> None:
     """Search `max_features` random columns, and further ones until one is not constant."""
     batch, n_columns, wanted = g.batch, g.table.n_columns, g.limits.max_features
-    g.split.merit, g.node.ceiling = RULED_OUT, _ceiling(g)
+    g.split.merit = RULED_OUT
     n_drawn, searched = 0, False
     while n_drawn < (wanted if searched else n_columns) and not g.stop[0]:
         is_extra, n_lanes = n_drawn >= wanted, 0
@@ -89,7 +91,9 @@ def _find_split(g: Grower, draft: Draft) -> None:
         for lane in range(1, LANES):
             batch.columns[lane] = batch.columns[min(lane, n_lanes - 1)]
         varying = read_batch(g)
+        batch.categorical = 0
         for lane in range(LANES):
+            batch.categorical |= g.table.is_categorical[batch.columns[lane]] << lane
             column = min(batch.columns[lane], _REMEMBERED_COLUMNS)
             draft.constant |= (~varying >> lane & (column < _REMEMBERED_COLUMNS)) << column
         varying &= (1 << n_lanes) - 1
@@ -97,15 +101,10 @@ def _find_split(g: Grower, draft: Draft) -> None:
             batch.live = varying & -varying if is_extra else varying
             batch.stream, searched = draw(draft.stream, -1 - n_drawn), True
             invoke(g.parts.search, g)
-            if g.split.merit >= g.node.ceiling:
+            if g.split.merit * TIE >= g.node.ceiling:
                 break
     for i in range(n_drawn):
         g.column_order[i], g.column_order[g.column_swaps[i]] = i, g.column_swaps[i]
-
-
-@inlined
-def _ceiling(g: Grower) -> float:
-    return g.node.deviance * (1 / TIE)
 
 
 @inlined
@@ -120,12 +119,14 @@ def _draw_column(g: Grower, stream: int, n_drawn: int) -> int:
 @inlined
 def _add_children(g: Grower, parent: Draft) -> None:
     parent.left = g.n_drafts
-    left, right = g.drafts[g.n_drafts], g.drafts[g.n_drafts + 1]
-    left.start, left.end, left.stream = parent.start, parent.middle, draw(parent.stream, _LEFT_DRAW)
-    right.start, right.end = parent.middle, parent.end
-    right.stream = draw(parent.stream, _RIGHT_DRAW)
-    left.depth = right.depth = parent.depth + 1
-    left.constant = right.constant = parent.constant
+    start = other_half(g, parent.start)
+    for side in range(2):
+        child = g.drafts[g.n_drafts + side]
+        child.start = start + side * parent.left_size
+        child.size = parent.size - parent.left_size if side else parent.left_size
+        child.stream, child.depth = draw(parent.stream, side), parent.depth + 1
+        child.first_class, child.second_class = parent.first_class, parent.second_class
+        child.constant = parent.constant
     g.n_drafts += 2
 
 

@@ -1,25 +1,37 @@
 """Turning the drafts of a grown tree into the fitted form."""
 
-from weald.kernels.fitted import BY_LEVEL, VECTOR_LEAF, Extent, Node
-from weald.kernels.native.compiler import inlined, routine
-from weald.kernels.native.memory import size_of, tail
-from weald.kernels.state import Draft, Grower
+import math
+
+from weald.kernels.columns import NO_CODE
+from weald.kernels.fitted import VECTOR_LEAF, Extent, Node, pack_test
+from weald.kernels.native.compiler import inlined, kernel
+from weald.kernels.native.memory import prefetch, size_of, tail
+from weald.kernels.native.vectors import where
+from weald.kernels.state import LEFT, UNSEEN, Draft, Grower, Table
 from weald.kernels.targets import write_vector
 
+_AHEAD = 24
 
-@routine
+
+@kernel
 def pack_tree(g: Grower, tree: int) -> None:
     """Append the tree to `g.out` in preorder."""
-    out, stack = g.out, g.frontier
+    out, drafts, stack = g.out, g.drafts, g.frontier
     out.starts[tree + 1] = out.starts[tree]
     start, end = out.starts[tree], out.starts[tree + 1]
     index, depth = 0, 0
     while not g.is_full:
-        draft, node = g.drafts[index], out.nodes[end.node]
+        draft, node = drafts[index], out.nodes[end.node]
         if draft.left:
-            node.value, node.test = draft.threshold, draft.test
-            if draft.test & BY_LEVEL:
+            _prefetch_values(g, min(draft.left + _AHEAD, g.n_drafts - 2))
+            is_larger = drafts[draft.left].count > drafts[draft.left + 1].count
+            missing_left = (draft.missing_side == LEFT) | (draft.missing_side == UNSEEN) & is_larger
+            node.test = pack_test(draft.column, missing_left)
+            if draft.by_level:
+                node.value, node.test = draft.threshold, ~node.test
                 _pack_level_set(g, node, start, end)
+            else:
+                node.value = _threshold(g.table, draft)
             stack[depth], stack[depth + 1] = draft.left + 1, end.node
             index, depth, end.node = draft.left, depth + 2, end.node + 1
         else:
@@ -30,6 +42,31 @@ def pack_tree(g: Grower, tree: int) -> None:
             depth -= 2
             index, parent = stack[depth], stack[depth + 1]
             out.nodes[parent].right = end.node - parent
+
+
+@inlined
+def _prefetch_values(g: Grower, pair: int) -> None:
+    """Drafts are numbered nearly in preorder, so these two will soon want their thresholds."""
+    for side in range(2):
+        draft = g.drafts[pair + side]
+        start = g.table.value_starts[where(draft.left != 0, draft.column, 0)]
+        prefetch(g.table.values, start + draft.below)
+        prefetch(g.table.values, start + draft.above)
+
+
+@inlined
+def _threshold(table: Table, draft: Draft) -> float:
+    """Unless the search drew one, it is halfway between the node's values around the cut."""
+    start = table.value_starts[draft.column]
+    if draft.above == NO_CODE:
+        return math.inf
+    if size_of(table.edges):
+        return table.edges[start + (draft.below + draft.above - 1) // 2]
+    if not math.isnan(draft.threshold):
+        return draft.threshold
+    lower, upper = table.values[start + draft.below], table.values[start + draft.above]
+    middle = lower / 2 + upper / 2
+    return middle if lower <= middle < upper else lower
 
 
 @inlined
@@ -49,8 +86,8 @@ def _pack_leaf(g: Grower, draft: Draft, node: Node, start: Extent, end: Extent) 
     g.leaf_counts[end.leaf], g.leaf_weights[end.leaf] = draft.count, draft.weight * g.weight_unit
     g.leaf_impurities[end.leaf] = draft.impurity * g.target_unit * g.target_unit
     end.leaf += 1
-    node.value, node.test, node.right = draft.value * g.target_unit, 0, -1 - draft.output
-    if node.right == VECTOR_LEAF:
+    node.value, node.test, node.right = draft.value * g.target_unit, draft.leaf_kind, 0
+    if node.test == VECTOR_LEAF:
         if end.vector + g.out.n_outputs > size_of(g.out.vectors):
             g.is_full = True
             return

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from weald.kernels.cuts import close_list, list_cut, offer
+from weald.kernels.cuts import close_list, in_lanes, list_cut, offer
 from weald.kernels.native.compiler import inlined, invoke, kernel, routine
-from weald.kernels.native.memory import Buffer
+from weald.kernels.native.memory import Buffer, tail
 from weald.kernels.native.vectors import (
     LANES,
     Vector,
@@ -41,21 +41,25 @@ from weald.kernels.state import (
 )
 from weald.kernels.targets import add_entry
 
-import os
-T1=int(os.environ.get("T1",24)); T2=float(os.environ.get("T2",3)); T3=float(os.environ.get("T3",0.5))
+
+_ALWAYS_SORTED = 24  # larger nodes sort only if their columns span many codes
 
 
 @kernel
 def search_exact(g: Grower) -> None:
-    batch, size = g.batch, g.node.size
-    is_live = vector(1, 2, 4, 8) & batch.live != 0
-    spans = where(is_live, load(batch.high, 0) - load(batch.low, 0), 0)
-    if size <= g.most_sorted and size <= T1 + largest(spans):
+    size, spans = g.node.size, _spans(g)
+    if size <= g.most_sorted and size <= _ALWAYS_SORTED + largest(spans) // 2:
         _search_sorted(g)
-        if g.parts.search_levels:
+        if g.batch.categorical:
             invoke(g.parts.search_levels, g, 0)
     else:
-        _search_buckets(g, spans)
+        invoke(g.parts.search_buckets, g)
+
+
+@inlined
+def _spans(g: Grower) -> Vector:
+    """The range of codes in each live lane."""
+    return where(in_lanes(g.batch.live), load(g.batch.high, 0) - load(g.batch.low, 0), 0)
 
 
 @inlined
@@ -116,15 +120,15 @@ def _copy_missing(g: Grower, lane: int, step: int) -> None:
 @inlined
 def _bucket_shift(span: int, size: int, width: int) -> int:
     """Each bucket covers 2**shift codes. More buckets cost a longer scan, fewer a longer sort."""
-    if span < min(size * T3 * LANES / width + 16, MOST_BUCKETS - 2):
+    if span < min(2 * size // width + 16, MOST_BUCKETS - 2):
         return 0
-    wanted = min(int(T2 * math.sqrt(size)) + 2, MOST_BUCKETS - 3)
+    wanted = min(int(4 * math.sqrt(size)) + 2, MOST_BUCKETS - 3)
     return bit_length(span // wanted)
 
 
-@routine
-def _search_buckets(g: Grower, spans: Vector) -> None:
-    node, batch, cuts = g.node, g.batch, g.stepped
+@kernel
+def search_buckets(g: Grower) -> None:
+    node, batch, cuts, spans = g.node, g.batch, g.stepped, _spans(g)
     size, width = node.size, node.n_channels
     shifts = vector(
         _bucket_shift(lane_of(spans, 0), size, width),
@@ -134,15 +138,14 @@ def _search_buckets(g: Grower, spans: Vector) -> None:
     )
     # Bucket 0 takes the missing values. Bucket 1 takes the least code alone, as it is often most
     # of a column. A lane that is not live falls into bucket 0.
-    is_live = vector(1, 2, 4, 8) & batch.live != 0
-    origins = where(is_live, load(batch.low, 0) + 1 - (splat(2) << shifts), 2**31 - 1)
+    origins = where(in_lanes(batch.live), load(batch.low, 0) + 1 - (splat(2) << shifts), 2**31 - 1)
     n_steps = largest((spans - 1 + (splat(2) << shifts)) >> shifts) + 1
     _fill_buckets(g, origins, shifts)
     _add_up_buckets(g, n_steps, origins, shifts)
     offer(g, cuts, n_steps - 1, -1)
 
     coarse = bits(shifts > 0)
-    if g.parts.search_levels:
+    if batch.categorical:
         invoke(g.parts.search_levels, g, batch.live & ~coarse)
     for at in range(n_steps * width):
         store(g.buckets, at * LANES, splat(0.0))
@@ -157,31 +160,39 @@ def _search_buckets(g: Grower, spans: Vector) -> None:
             lanes |= g.open_lanes[step]
         while lanes:
             lane = lowest_bit(lanes)
-            _refine(g, lane, lane_of(origins + 2**30, lane) - 2**30, lane_of(shifts, lane))
+            invoke(g.parts.refine, g, lane, lane_of(shifts, lane))
             lanes &= lanes - 1
 
 
 @inlined
 def _fill_buckets(g: Grower, origins: Vector, shifts: Vector) -> None:
     node, codes, buckets = g.node, g.batch.codes, g.buckets
-    stats, width, by_class = node.stats, node.n_channels, node.by_class
+    entries, stats, class_channels = node.entries, node.stats, node.class_channels
+    if node.n_channels == LANES:
+        for i in range(node.size):
+            at, channels = _find_buckets(codes, i, origins, shifts, LANES), load(stats, i * LANES)
+            for lane in range(LANES):
+                add_to(buckets, lane_of(at, lane) + lane * LANES, channels)
+        return
+    width = node.n_channels
     for i in range(node.size):
-        code = load(codes, i * LANES)
-        bucket = where(code == MISSING, 0, greater(code - origins, 0) >> shifts)
-        at = (bucket * LANES + vector(0, 1, 2, 3)) * width
-        if width == LANES:
-            channels = load(stats, i * LANES)
+        at = _find_buckets(codes, i, origins, shifts, width) + vector(0, 1, 2, 3) * width
+        if node.by_class:
+            channels, sums = load(stats, i * LANES), tail(buckets, class_channels[entries[i].label])
             for lane in range(LANES):
                 add_to(buckets, lane_of(at, lane), channels)
-        elif by_class:
-            channels = load(stats, i * LANES) * vector(1.0, 1.0, 1.0, 0.0)
-            channel, weight = int(stats[i * LANES + SUMS]), stats[i * LANES + WEIGHT]
-            for lane in range(LANES):
-                add_to(buckets, lane_of(at, lane), channels)
-                buckets[lane_of(at, lane) + channel] += weight
+                sums[lane_of(at, lane)] += lane_of(channels, WEIGHT)
         else:
             for lane in range(LANES):
                 add_entry(node, i, buckets, lane_of(at, lane))
+
+
+@inlined
+def _find_buckets(
+    codes: Buffer[np.int32], entry: int, origins: Vector, shifts: Vector, width: int
+) -> Vector:
+    code = load(codes, entry * LANES)
+    return (greater(where(code == MISSING, 0, code - origins), 0) >> shifts) * (LANES * width)
 
 
 @inlined
@@ -202,11 +213,11 @@ def _add_up_buckets(g: Grower, n_steps: int, origins: Vector, shifts: Vector) ->
         store(cuts.missing, channel * LANES, load(sums, channel * LANES))
 
 
-@routine
-def _refine(g: Grower, lane: int, origin: int, shift: int) -> None:
+@kernel
+def refine_buckets(g: Grower, lane: int, shift: int) -> None:
     """Try every cut inside the lane's open buckets."""
     node, codes, keys, open_lanes = g.node, g.batch.codes, g.keys, g.open_lanes
-    size, width = 0, node.n_channels
+    size, width, origin = 0, node.n_channels, g.batch.low[lane] + 1 - (2 << shift)
     for i in range(node.size):
         code = codes[i * LANES + lane]
         offset = where(code == MISSING, 0, code - origin)

@@ -2,36 +2,42 @@
 
 The levels are ordered by their mean in the node and cut like numbers. An order chosen to fit
 the target gains something even on noise, and more the more levels there are, so such a split
-pays a penalty when it competes. The column has also been cut in the order of its labels, which
+pays a penalty when it competes: the node's variance for each level after the second. The column has also been cut in the order of its labels, which
 pays none.
 """
 
 from weald.kernels.cuts import ALL_LANES, beat_split, close_list, list_cut
 from weald.kernels.native.compiler import inlined, kernel, routine
-from weald.kernels.native.vectors import LANES, add_to, load, splat, store
+from weald.kernels.native.vectors import LANES, add_to, load, lowest_bit, splat, store
+from weald.kernels.criteria import TIE
+from weald.kernels.randomness import below, draw
 from weald.kernels.sorting import sort_keys
 from weald.kernels.state import COUNT, LISTED_STEPS, MISSING, SUMS, WEIGHT, Grower
 from weald.kernels.targets import add_entry
 
-import os
-PENALTY = float(os.environ.get("PEN", 1))
-PRIOR_ROWS = float(os.environ.get("PRIOR", 0))
 MOST_ORDERINGS = 4
+FIRST_LEVEL_DRAW = 8  # of the batch's stream; the random search takes those before
 
 
 @kernel
 def search_levels(g: Grower, bucketed: int) -> None:
     """Search the batch's categorical lanes. Those in `bucketed` have a bucket for each level."""
     batch, node = g.batch, g.node
-    for lane in range(LANES):
-        if not (batch.live >> lane & 1 and g.table.is_categorical[batch.columns[lane]]):
-            continue
+    lanes = batch.live & batch.categorical
+    while lanes and g.split.merit * TIE < node.ceiling:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
         # The cuts in label order are all there are for two levels, with or without missing.
-        if batch.high[lane] - batch.low[lane] < 2 or g.split.merit >= node.ceiling:
+        if batch.high[lane] - batch.low[lane] < 2:
             continue
-        n_levels = _copy_buckets(g, lane) if bucketed >> lane & 1 else _add_up_levels(g, lane)
-        penalty = PENALTY * (n_levels - 2) * node.deviance / (node.count - 1)
-        if n_levels > 2 and _measure_scatter(g, n_levels) - penalty > g.split.merit:
+        has_buckets = bucketed >> lane & 1
+        n_levels = _copy_buckets(g, lane) if has_buckets else _list_levels(g, lane)
+        penalty = (n_levels - 2) * node.deviance / (node.count - 1)
+        if n_levels < 3 or node.ceiling - penalty <= g.split.merit:
+            continue
+        if not has_buckets:
+            _add_up_levels(g, lane, n_levels)
+        if _measure_scatter(g, n_levels) - penalty > g.split.merit:
             for _ in range(min(node.n_sums, MOST_ORDERINGS)):
                 _try_ordering(g, lane, n_levels, _most_scattered_sum(g), penalty)
 
@@ -51,14 +57,21 @@ def _copy_buckets(g: Grower, lane: int) -> int:
 
 
 @inlined
-def _add_up_levels(g: Grower, lane: int) -> int:
-    node, codes, slots, level_codes = g.node, g.batch.codes, g.level_slots, g.level_codes
-    sums, width, n_levels = g.level_sums, node.n_channels, 0
-    for i in range(node.size):
-        code = codes[i * LANES + lane]
-        level_codes[n_levels] = code
+def _list_levels(g: Grower, lane: int) -> int:
+    codes, slots, level_codes, n_levels = g.batch.codes, g.level_slots, g.level_codes, 0
+    for i in range(g.node.size):
+        level_codes[n_levels] = code = codes[i * LANES + lane]
         n_levels += slots[code] == 0
         slots[code] = 1
+    for level in range(n_levels):
+        slots[level_codes[level]] = 0
+    return n_levels
+
+
+@inlined
+def _add_up_levels(g: Grower, lane: int, n_levels: int) -> None:
+    node, codes, slots, level_codes = g.node, g.batch.codes, g.level_slots, g.level_codes
+    sums, width = g.level_sums, node.n_channels
     for level in range(n_levels):
         slots[level_codes[level]] = level
     for at in range(n_levels * width // LANES):
@@ -67,7 +80,6 @@ def _add_up_levels(g: Grower, lane: int) -> int:
         add_entry(node, i, sums, slots[codes[i * LANES + lane]] * width)
     for level in range(n_levels):
         slots[level_codes[level]] = 0
-    return n_levels
 
 
 @inlined
@@ -99,13 +111,14 @@ def _most_scattered_sum(g: Grower) -> int:
 @routine
 def _try_ordering(g: Grower, lane: int, n_levels: int, k: int, penalty: float) -> None:
     node, sums, split, width = g.node, g.level_sums, g.split, g.node.n_channels
-    prior, scale = PRIOR_ROWS * node.weight / node.count, 2.0**29 / max(node.reach, 1e-300)
+    scale = 2.0**29 / max(node.reach, 1e-300)
     for level in range(n_levels):
         weight = sums[level * width + WEIGHT]
-        mean = (sums[level * width + SUMS + k] - weight * node.drift[k]) / (weight + prior)
+        mean = sums[level * width + SUMS + k] / weight - node.drift[k]
         g.keys[level] = int(min(max(mean * scale + 2.0**30, 0.0), 2.0**31 - 1)) << 32 | level
     keys, won = sort_keys(g, n_levels), False
 
+    only_place = 1 + below(draw(g.batch.stream, FIRST_LEVEL_DRAW + lane), n_levels - 1)
     for channel in range(width):
         g.running[channel] = 0.0
     for place in range(1, n_levels):
@@ -113,8 +126,9 @@ def _try_ordering(g: Grower, lane: int, n_levels: int, k: int, penalty: float) -
         while channel < width:
             add_to(g.running, channel, load(sums, at + channel))
             channel += LANES
-        list_cut(g, place)
-        if g.listed.size == LISTED_STEPS * LANES or place == n_levels - 1:
+        if place == only_place or not g.limits.random_cuts:
+            list_cut(g, place)
+        if g.listed.size == LISTED_STEPS * LANES or (place == n_levels - 1 and g.listed.size):
             won |= beat_split(g, g.listed, close_list(g), g.zeros, ALL_LANES, penalty) >= 0
     if won:
         split.column, split.n_levels = g.batch.columns[lane], n_levels

@@ -2,9 +2,11 @@
 
 import math
 
-from weald.kernels.cuts import beat_split
+import numpy as np
+
+from weald.kernels.cuts import beat_split, in_lanes
 from weald.kernels.native.compiler import inlined, invoke, kernel
-from weald.kernels.native.memory import tail
+from weald.kernels.native.memory import Buffer, tail
 from weald.kernels.native.vectors import (
     LANES,
     Vector,
@@ -21,8 +23,11 @@ from weald.kernels.native.vectors import (
     where,
 )
 from weald.kernels.randomness import draw, fraction
-from weald.kernels.state import LEFT, MISSING, RIGHT, SUMS, UNSEEN, WEIGHT, Grower
+from weald.kernels.state import COUNT, LEFT, MISSING, RIGHT, SUMS, UNSEEN, WEIGHT, Grower
 
+# Of the batches with categorical columns, this share also tries a random cut along their levels'
+# means. More costs time and, by making the trees alike, gains no accuracy.
+_LEVEL_SHARE = 0.25
 _MOST_COMPARED = 24  # up to here, comparing each row's value beats a binary search
 
 
@@ -33,7 +38,7 @@ def search_random(g: Grower) -> None:
     origins = vector(starts[columns[0]], starts[columns[1]], starts[columns[2]], starts[columns[3]])
     thresholds = _draw_thresholds(g, origins + low, origins + high)
     cut = _last_code_within(g, origins, thresholds)
-    coins = vector(1, 2, 4, 8) & draw(batch.stream, LANES) != 0
+    coins = in_lanes(draw(batch.stream, LANES))
     first = where(coins | (low == high), MISSING + 1, MISSING)  # the least code that goes left
     _add_up_left_sides(g, first, cut)
     store(g.stepped.codes, 0, cut)
@@ -45,7 +50,7 @@ def search_random(g: Grower) -> None:
             split.missing_side = LEFT if lane_of(first, lane) == MISSING else RIGHT
         one_value = batch.low[lane] == batch.high[lane]
         split.threshold = math.inf if one_value else lane_of(thresholds, lane)
-    if g.parts.search_levels:
+    if batch.categorical and fraction(draw(batch.stream, LANES + 1)) < _LEVEL_SHARE:
         invoke(g.parts.search_levels, g, 0)
 
 
@@ -87,25 +92,30 @@ def _last_code_within(g: Grower, origins: Vector, thresholds: Vector) -> Vector:
 @inlined
 def _add_up_left_sides(g: Grower, first: Vector, last: Vector) -> None:
     node, codes, sums = g.node, g.batch.codes, g.stepped.sums
-    width, by_class = node.n_channels, node.by_class
+    stats, width, by_class = node.stats, node.n_channels, node.by_class
     stride = LANES if by_class else width
-    if width > LANES:
-        for channel in range(SUMS, width):
-            store(sums, channel * LANES, splat(0.0))
     count = weight = total = splat(0.0)
     for i in range(node.size):
-        code, channels = load(codes, i * LANES), tail(node.stats, i * stride)
-        is_left = (code >= first) & (code <= last)
-        count += where(is_left, channels[0], 0.0)
+        is_left, channels = _is_left(codes, i, first, last), tail(stats, i * stride)
+        count += where(is_left, channels[COUNT], 0.0)
         weight += where(is_left, channels[WEIGHT], 0.0)
-        if width == LANES:
-            total += where(is_left, channels[SUMS], 0.0)
-        elif by_class:
-            add_to(sums, int(channels[SUMS]) * LANES, where(is_left, channels[WEIGHT], 0.0))
-        else:
-            for channel in range(SUMS, SUMS + node.n_sums):
-                add_to(sums, channel * LANES, where(is_left, channels[channel], 0.0))
-    store(sums, 0, count)
+        total += where(is_left, channels[SUMS], 0.0)
+    store(sums, COUNT * LANES, count)
     store(sums, WEIGHT * LANES, weight)
-    if width == LANES:
-        store(sums, SUMS * LANES, total)
+    store(sums, SUMS * LANES, total)
+    for channel in range(SUMS + 1, SUMS + node.n_sums):
+        total = splat(0.0)
+        for i in range(0 if by_class else node.size):
+            total += where(_is_left(codes, i, first, last), stats[i * width + channel], 0.0)
+        store(sums, channel * LANES, total)
+    if by_class:
+        entries, class_channels = node.entries, node.class_channels
+        for i in range(node.size):
+            weight = where(_is_left(codes, i, first, last), stats[i * LANES + WEIGHT], 0.0)
+            add_to(sums, class_channels[entries[i].label] * LANES, weight)
+
+
+@inlined
+def _is_left(codes: Buffer[np.int32], entry: int, first: Vector, last: Vector) -> Vector:
+    code = load(codes, entry * LANES)
+    return (code >= first) & (code <= last)

@@ -4,7 +4,7 @@ Rows, buckets and cuts are all described by the same *channels*, which add up:
 
     COUNT    rows, for `min_samples_leaf`
     WEIGHT   their weight
-    SPREAD   the weighted length of their residuals, which bounds what a bucket can hide
+    SPREAD   with the sums, the length of their residuals, which bounds what a bucket can hide
     SUMS...  a weighted sum for each output, or for each class present in the node
 """
 
@@ -50,6 +50,7 @@ class Sampling(Struct):
 
 
 class Limits(Struct):
+    random_cuts: bool
     max_features: int
     max_depth: int
     max_leaves: int  # 0 grows depth first, without a limit
@@ -60,25 +61,31 @@ class Limits(Struct):
 
 
 class Entry(Struct):
-    """One row of the bag, standing also for its duplicates."""
+    """One row of the bag, standing also for its duplicates. Its channels are kept beside it."""
 
-    row: np.uint32
-    count: np.uint32
-    weight: float
+    row: np.int32
+    label: np.int32
     target: float
 
 
 class Draft(Struct):
-    """A node of the tree being grown. Its entries are `start` to `end`."""
+    """A node of the tree being grown."""
 
-    start: np.int32
-    middle: np.int32  # where the right child's entries begin; 0 without a split
-    end: np.int32
+    start: np.uint32  # its first entry
+    size: np.int32
+    left_size: np.int32
     left: np.int32  # the left child, followed by the right one; 0 for a leaf
     depth: np.int32
-    test: np.int32
     count: np.int32
-    output: np.int32  # which output `value` belongs to; -1 if the node needs a vector
+    column: np.int32
+    below: np.int32  # the codes on either side of the cut, if the threshold is left to them
+    above: np.int32
+    missing_side: np.uint8
+    by_level: np.uint8
+    leaf_kind: np.uint8
+    # Once only two classes are left: those that the SPREAD and SUMS channels stand for.
+    first_class: np.int32
+    second_class: np.int32
     stream: int
     constant: int  # bit j: column j is known to be constant here
     threshold: float
@@ -92,17 +99,21 @@ class Summary(Struct):
     """The node being split, as the searches need it."""
 
     entries: Buffer[Entry]
+    channels: Buffer[np.float64]  # one vector for each entry, which moves with it
     size: int
     count: float
     weight: float
     is_pure: bool
     n_sums: int
     n_channels: int  # SUMS + n_sums, rounded up to whole vectors
-    # The channels of each entry. If `by_class`, only the first vector is stored, and its last
-    # lane says to which channel the entry's weight is added.
+    # All channels of each entry; or if `by_class` only the first vector, and the entry's weight
+    # also belongs in channel `class_channels[label]`.
     stats: Buffer[np.float64]
     by_class: bool
+    class_channels: Buffer[np.int32]
     drift: Buffer[np.float64]  # for each sum, its total over the node's weight
+    # The weighted length of some rows' residuals is their channels from SPREAD on, times these.
+    lengths: Buffer[np.float64]
     reach: float  # the longest residual
     gain_scale: float  # turns a gain over the sums into a gain in weighted impurity
     deviance: float  # the gain of a split into pure children
@@ -118,6 +129,7 @@ class Batch(Struct):
     high: Buffer[np.int32]
     live: int  # bit i: lane i is to be searched
     with_missing: int  # bit i: lane i has missing values
+    categorical: int
     stream: int
 
 
@@ -144,14 +156,18 @@ class Split(Struct):
 
 
 class Parts(Struct):
-    """Addresses of the kernels that differ between estimators."""
+    """Addresses of the kernels that the grower calls."""
 
+    fill_bag: int
     summarise: int
     search: int
+    search_buckets: int
+    refine: int
     search_levels: int  # 0 without categorical columns
     split_levels: int
     score: int
     bound: int
+    pack: int
 
 
 class Grower(Struct):
@@ -174,15 +190,16 @@ class Grower(Struct):
     min_leaf_weight: float
     min_gain: float
 
+    # Both have two halves. A node's children take its place in the other half.
     entries: Buffer[Entry]
-    spare_entries: Buffer[Entry]
+    channels: Buffer[np.float64]
+    wide_stats: Buffer[np.float64]
     copies: Buffer[np.int32]  # all zero between trees
     drafts: Buffer[Draft]
     n_drafts: int
     frontier: Buffer[np.int32]
     class_weights: Buffer[np.float64]  # all zero between nodes
     classes_present: Buffer[np.int32]
-    class_slots: Buffer[np.int32]
     column_order: Buffer[np.int32]  # 0, 1, 2, ... between nodes
     column_swaps: Buffer[np.int32]
 

@@ -4,10 +4,14 @@ import math
 
 import numpy as np
 
+from weald.kernels.fitted import CLASS_LEAF, NUMBER_LEAF, VECTOR_LEAF
 from weald.kernels.native.compiler import inlined, kernel, routine
 from weald.kernels.native.memory import Buffer
-from weald.kernels.native.vectors import LANES, add_to, load, splat, store, vector, where
-from weald.kernels.state import MOST_SORTED, SUMS, WEIGHT, Draft, Grower, Summary
+from weald.kernels.native.vectors import LANES, add_to, lane_of, load, splat, store, vector, where
+from weald.kernels.state import COUNT, MOST_SORTED, SPREAD, SUMS, WEIGHT, Draft, Grower, Summary
+
+NO_CLASS = -1
+_MOST_ENUMERATED = 6
 
 
 @inlined
@@ -15,8 +19,8 @@ def add_entry(node: Summary, entry: int, target: Buffer[np.float64], at: int) ->
     """Add an entry's channels to those that start at `target[at]`."""
     stats = node.stats
     if node.by_class:
-        add_to(target, at, load(stats, entry * LANES) * vector(1.0, 1.0, 1.0, 0.0))
-        target[at + int(stats[entry * LANES + SUMS])] += stats[entry * LANES + WEIGHT]
+        add_to(target, at, load(stats, entry * LANES))
+        target[at + node.class_channels[node.entries[entry].label]] += stats[entry * LANES + WEIGHT]
     else:
         width, channel = node.n_channels, 0
         while channel < width:
@@ -25,101 +29,161 @@ def add_entry(node: Summary, entry: int, target: Buffer[np.float64], at: int) ->
 
 
 @inlined
-def _centre(node: Summary, mean: float, label: float) -> float:
-    """Write one sum for each entry, and return the weighted sum of squares.
-
-    The sum is of the target, or of being class `label` unless that is NaN. It is taken around
-    the mean, so that a large offset costs no precision.
-    """
-    entries, stats, is_number = node.entries, node.stats, math.isnan(label)
-    total = squares = reach = 0.0
-    for i in range(node.size):
-        entry = entries[i]
-        residual = (entry.target if is_number else where(entry.target == label, 1.0, 0.0)) - mean
-        weighted = entry.weight * residual
-        store(stats, i * LANES, vector(float(entry.count), entry.weight, abs(weighted), weighted))
-        total += weighted
-        squares += weighted * residual
-        reach = where(abs(residual) > reach, abs(residual), reach)
-    node.n_sums, node.n_channels, node.by_class = 1, LANES, False
-    node.drift[0], node.reach = total / node.weight, reach
-    return max(squares - total * node.drift[0], 0.0)
+def _use_one_sum(node: Summary) -> None:
+    node.n_sums, node.n_channels, node.by_class, node.stats = 1, LANES, False, node.channels
 
 
 @kernel
 def summarise_numbers(g: Grower, draft: Draft) -> None:
-    """For one numeric target. Two classes are the numbers 0 and 1."""
+    """For one numeric target. Sums are taken around the mean, so an offset costs no precision."""
     node = g.node
-    entries, first = node.entries, node.entries[0].target
-    count, weight, total, mixed = 0, 0.0, 0.0, False
+    entries, channels, first = node.entries, node.channels, node.entries[0].target
+    totals, offset, farthest = splat(0.0), 0.0, 0.0
     for i in range(node.size):
-        entry = entries[i]
-        count += entry.count
-        weight += entry.weight
-        total += entry.weight * entry.target
-        mixed |= entry.target != first
-    node.count, node.weight, node.is_pure, node.gain_scale = count, weight, not mixed, 1.0
-    draft.output, draft.value, node.deviance = 0, first, 0.0
-    if mixed:
-        draft.value = total / weight
-        node.deviance = _centre(node, draft.value, math.nan)
+        difference = entries[i].target - first
+        totals += load(channels, i * LANES)
+        offset += channels[i * LANES + WEIGHT] * difference
+        farthest = where(farthest > abs(difference), farthest, abs(difference))
+    node.count, node.weight = lane_of(totals, COUNT), lane_of(totals, WEIGHT)
+    node.is_pure, node.gain_scale, node.deviance = farthest == 0, 1.0, 0.0
+    draft.leaf_kind, draft.value = NUMBER_LEAF, first
+    if node.is_pure:
+        return
+
+    mean, total, squares, reach = first + offset / node.weight, 0.0, 0.0, 0.0
+    for i in range(node.size):
+        residual = entries[i].target - mean
+        weighted = channels[i * LANES + WEIGHT] * residual
+        stats = vector(0.0, 0.0, abs(weighted), weighted)
+        store(channels, i * LANES, where(vector(1, 1, 0, 0) != 0, load(channels, i * LANES), stats))
+        total += weighted
+        squares += weighted * residual
+        reach = where(reach > abs(residual), reach, abs(residual))
+    _use_one_sum(node)
+    node.drift[0], node.reach, node.lengths[0], node.lengths[1] = total / node.weight, reach, 1, 0
+    draft.value = mean + node.drift[0]
+    node.ceiling = node.deviance = max(squares - total * node.drift[0], 0.0)
+    if 2 < node.size <= _MOST_ENUMERATED:
+        node.ceiling = _gain_of_sorted_target(node)
 
 
-@routine
-def _spell_out_classes(g: Grower, n_present: int) -> None:
-    """Give each class present its own sum."""
-    node, weights, present = g.node, g.class_weights, g.classes_present
-    entries, stats, slots, lengths = node.entries, node.stats, g.class_slots, g.running
-    concentration = 0.0
-    for slot in range(n_present):
-        slots[present[slot]] = slot
-        node.drift[slot] = share = weights[present[slot]] / node.weight
-        concentration += share * share
-    node.reach = node.deviance = 0.0
-    for slot in range(n_present):
-        # The distance from the class's corner of the simplex to the node's class shares.
-        lengths[slot] = math.sqrt(max(1 - 2 * node.drift[slot] + concentration, 0.0))
-        node.reach = max(node.reach, lengths[slot])
-        node.deviance += weights[present[slot]] * (1 - node.drift[slot])
-    node.n_sums, node.n_channels = n_present, (SUMS + n_present + LANES - 1) & -LANES
-    node.by_class = node.size > MOST_SORTED
-    width = LANES if node.by_class else node.n_channels
-    for i in range(node.size):
-        entry = entries[i]
-        slot, weight = slots[int(entry.target)], entry.weight
-        channel = float(SUMS + slot) if node.by_class else 0.0
-        store(stats, i * width, vector(float(entry.count), weight, weight * lengths[slot], channel))
-        if not node.by_class:
-            at = LANES
-            while at < width:
-                store(stats, i * width + at, splat(0.0))
-                at += LANES
-            stats[i * width + SUMS + slot] = weight
+@inlined
+def _gain_of_sorted_target(node: Summary) -> float:
+    """What a column in the target's own order would gain. In a tiny node, some column often is."""
+    entries, channels, best = node.entries, node.channels, 0.0
+    for cut in range(node.size):
+        left = splat(0.0)
+        for i in range(node.size):
+            left += where(splat(entries[i].target) <= entries[cut].target, load(channels, i * LANES), 0.0)
+        weight = lane_of(left, WEIGHT)
+        excess = lane_of(left, SUMS) - weight * node.drift[0]
+        gain = excess * excess * node.weight / (weight * (node.weight - weight))
+        best = where((lane_of(left, COUNT) < node.count) & (gain > best), gain, best)
+    return best
 
 
 @kernel
 def summarise_classes(g: Grower, draft: Draft) -> None:
-    """For three or more classes. Only those present in the node cost anything."""
+    """For one column of classes. Only those present in the node cost anything."""
+    if draft.first_class == NO_CLASS:
+        n_present, present = _weigh_classes(g), g.classes_present
+        if g.n_classes > 2 and n_present > 2:
+            _spell_out_classes(g, n_present)
+            draft.leaf_kind = VECTOR_LEAF
+        else:
+            draft.first_class, draft.second_class = 0, 1
+            if g.n_classes > 2:
+                draft.first_class, draft.second_class = present[0], present[n_present - 1]
+            _mark_two_classes(g.node, draft.second_class)
+        for slot in range(n_present):
+            g.class_weights[present[slot]] = 0.0
+    if draft.first_class != NO_CLASS:
+        _summarise_two_classes(g, draft)
+
+
+@inlined
+def _weigh_classes(g: Grower) -> int:
+    """Add up `class_weights`, list `classes_present`, and return their number."""
     node, weights, present = g.node, g.class_weights, g.classes_present
-    entries = node.entries
-    count, weight, n_present = 0, 0.0, 0
+    entries, channels, totals, n_present = node.entries, node.channels, splat(0.0), 0
+    lists_all = node.size > 2 * g.n_classes
     for i in range(node.size):
-        entry = entries[i]
-        label = int(entry.target)
-        present[n_present] = label
-        n_present += weights[label] == 0
-        weights[label] += entry.weight
-        count += entry.count
-        weight += entry.weight
-    node.count, node.weight, node.is_pure, node.gain_scale = count, weight, n_present == 1, 1.0
-    draft.output, draft.value, node.deviance = (present[0] if n_present == 1 else -1), 1.0, 0.0
-    if n_present == 2:
-        node.gain_scale = 2.0  # the second class's sum mirrors the first
-        node.deviance = _centre(node, weights[present[0]] / weight, float(present[0]))
-    elif n_present > 2:
-        _spell_out_classes(g, n_present)
+        label = entries[i].label
+        if not lists_all:
+            present[n_present] = label
+            n_present += weights[label] == 0
+        weights[label] += channels[i * LANES + WEIGHT]
+        totals += load(channels, i * LANES)
+    if lists_all:
+        for label in range(g.n_classes):
+            present[n_present] = label
+            n_present += weights[label] > 0
+    node.count, node.weight = lane_of(totals, COUNT), lane_of(totals, WEIGHT)
+    return n_present
+
+
+@inlined
+def _mark_two_classes(node: Summary, second_class: int) -> None:
+    """These channels hold for the whole subtree, which then needs no pass but to add them up."""
+    entries, channels = node.entries, node.channels
+    for i in range(node.size):
+        count, weight = channels[i * LANES + COUNT], channels[i * LANES + WEIGHT]
+        second = weight * (entries[i].label == second_class)
+        store(channels, i * LANES, vector(count, weight, weight - second, second))
+
+
+@inlined
+def _summarise_two_classes(g: Grower, draft: Draft) -> None:
+    node = g.node
+    channels, totals, others = node.channels, splat(0.0), splat(0.0)
+    for i in range(node.size):
+        totals, others = others, totals + load(channels, i * LANES)  # two chains overlap
+    totals += others
+    node.count, node.weight = lane_of(totals, COUNT), lane_of(totals, WEIGHT)
+    first, second = lane_of(totals, SPREAD) / node.weight, lane_of(totals, SUMS) / node.weight
+    node.is_pure, node.gain_scale = (first == 0) | (second == 0), 2.0  # one sum stands for both
+    node.ceiling = node.deviance = first * second * node.weight
+    _use_one_sum(node)
+    node.drift[0], node.reach = second, max(first, second)
+    node.lengths[0], node.lengths[1] = second, first
+    draft.leaf_kind, draft.value = NUMBER_LEAF, second
+    if g.n_classes > 2:
+        draft.leaf_kind = where(node.is_pure, CLASS_LEAF, VECTOR_LEAF)
+        draft.value = where(second == 0, draft.first_class, draft.second_class)
+
+
+@inlined
+def _spell_out_classes(g: Grower, n_present: int) -> None:
+    """Give each class present its own sum."""
+    node, weights, present = g.node, g.class_weights, g.classes_present
+    concentration = deviance = reach = 0.0
     for slot in range(n_present):
-        weights[present[slot]] = 0.0
+        node.class_channels[present[slot]] = SUMS + slot
+        node.drift[slot] = share = weights[present[slot]] / node.weight
+        concentration += share * share
+        deviance += weights[present[slot]] * (1 - share)
+    node.n_sums, node.n_channels = n_present, (SUMS + n_present + LANES - 1) & -LANES
+    node.is_pure, node.gain_scale = False, 1.0
+    node.ceiling = node.deviance = deviance
+    node.by_class, node.stats = node.size > MOST_SORTED, node.channels
+    node.lengths[0] = 0.0
+    for slot in range(n_present):
+        # The distance from the class's corner of the simplex to the node's class shares.
+        node.lengths[1 + slot] = math.sqrt(max(1 - 2 * node.drift[slot] + concentration, 0.0))
+        reach = max(reach, node.lengths[1 + slot])
+    node.reach = reach
+    if node.by_class:
+        return
+    stats, width, channel = g.wide_stats, node.n_channels, 0
+    while channel < width:
+        lanes = vector(0, 1, 2, 3) + channel
+        for i in range(node.size):
+            own = load(node.channels, i * LANES)
+            is_its_class = lanes == node.class_channels[node.entries[i].label]
+            rest = own if channel == 0 else splat(0.0)
+            store(stats, i * width + channel, where(is_its_class, lane_of(own, WEIGHT), rest))
+        channel += LANES
+    node.stats = stats
 
 
 @routine
@@ -127,7 +191,7 @@ def write_vector(g: Grower, draft: Draft, target: Buffer[np.float64]) -> None:
     """Write the outputs of a leaf that has more than one."""
     for output in range(g.out.n_outputs):
         target[output] = 0.0
-    for i in range(draft.start, draft.end):
-        target[int(g.entries[i].target)] += g.entries[i].weight
+    for i in range(draft.start, draft.start + draft.size):
+        target[g.entries[i].label] += g.channels[i * LANES + WEIGHT]
     for output in range(g.out.n_outputs):
         target[output] /= draft.weight

@@ -4,14 +4,14 @@ import numpy as np
 
 from weald.kernels.grow import grow_trees
 from weald.kernels.state import Sampling
-from weald.threads import Crew, per_thread, spans
+from weald.threads import Crew, in_order, per_thread, spans
 from weald.training.grower import Nursery
 from weald.training.problem import Problem
 from weald.training.sampling import copies_in_bag
-from weald.trees.ensemble import Ensemble
+from weald.trees.ensemble import Collector, Ensemble
 from weald.trees.predict import leaf_sums
 
-_ENTRIES_A_TASK = 2**13  # small trees are grown several to a call
+_ENTRIES_A_TASK = 2**15  # small trees are grown several to a call
 _COST_OF_A_DRAW = 3
 
 
@@ -22,10 +22,14 @@ def grow_independently(problem: Problem, streams: np.ndarray, crew: Crew) -> Ens
     n_threads = crew.size(cost)
     step = max(min(_ENTRIES_A_TASK // size, -(-len(streams) // n_threads)), 1)
     nursery = per_thread(lambda: Nursery(problem, parts, step, crew.stop))
-    tasks = spans(len(streams), step)
-    grown = crew.map(lambda trees: nursery().grow(streams[trees]), tasks, cost, "Growing trees")
-    del nursery
-    return Ensemble.join(grown, crew)
+    tasks, collector = spans(len(streams), step), Collector(len(streams))
+    deliver = in_order(collector.add)
+
+    def grow(task: int) -> None:
+        deliver(task, nursery().grow(streams[tasks[task]]))
+
+    crew.map(grow, range(len(tasks)), cost, "Growing trees")
+    return collector.finish()
 
 
 def out_of_bag_sums(

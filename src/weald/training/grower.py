@@ -36,7 +36,7 @@ class Nursery:
         g.leaf_counts = np.empty(leaves, np.int32)
         g.leaf_weights, g.leaf_impurities = np.empty((2, leaves))
         self._nodes = np.empty(2 * leaves, Node.dtype)
-        self._vector_room = min(leaves * problem.n_classes, _FIRST_VECTOR_ROOM)
+        self._vector_room = min(leaves * problem.n_outputs, _FIRST_VECTOR_ROOM)
         self._set_room = 4 * leaves if parts.search_levels else 0
         self._make_room()
 
@@ -81,7 +81,7 @@ def _new_grower(problem: Problem, most_leaves: int) -> Grower:
     n_codes = np.diff(table.value_starts) + 1
     n_levels = int(n_codes[table.is_categorical != 0].max(initial=0))
     n_steps = max(min(int(n_codes.max()) + 2, state.MOST_BUCKETS), state.MOST_SORTED)
-    stats = _aligned(max(size * LANES, state.MOST_SORTED * width))
+    half = max(size, len(problem.twin_groups) // 2 + 1)
     network, network_starts = sorting_networks()
     low, high, columns = np.zeros((3, LANES), np.int32)
     keys, spare_keys = np.empty((2, size), np.int64)
@@ -94,19 +94,23 @@ def _new_grower(problem: Problem, most_leaves: int) -> Grower:
         weight_unit=problem.weight_unit,
         n_classes=problem.n_classes,
         twin_groups=problem.twin_groups,
-        node=state.Summary(stats=stats, drift=np.empty(width)),
+        node=state.Summary(
+            drift=np.empty(width),
+            lengths=np.empty(width),
+            class_channels=np.empty(problem.n_classes, np.int32),
+        ),
         batch=state.Batch(
             columns=columns, codes=_aligned(size * LANES, np.int32), low=low, high=high
         ),
         split=state.Split(levels=np.empty(n_levels, np.int64)),
-        entries=np.empty(size, Entry.dtype),
-        spare_entries=np.empty(len(problem.twin_groups) or size, Entry.dtype),
+        entries=np.empty(2 * half, Entry.dtype),
+        channels=_aligned(2 * half * LANES),
+        wide_stats=_aligned(state.MOST_SORTED * width),
         copies=np.zeros(problem.sampling.n_rows, np.int32),
         drafts=np.empty(2 * most_leaves, Draft.dtype),
         frontier=np.empty(2 * most_leaves, np.int32),
         class_weights=np.zeros(problem.n_classes),
         classes_present=np.empty(problem.n_classes + 1, np.int32),
-        class_slots=np.empty(problem.n_classes, np.int32),
         column_order=np.arange(table.n_columns, dtype=np.int32),
         column_swaps=np.empty(table.n_columns, np.int32),
         stepped=_cuts(n_steps, width),

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from weald.kernels.fitted import Extent, Trees
-from weald.threads import Crew
 
 # Each packed array, and the field of `starts` that counts along it.
 _COUNTED_BY = {
@@ -67,34 +66,42 @@ class Ensemble:
         }
         return Ensemble(self.n_outputs, whole.starts, **arrays)
 
-    @staticmethod
-    def join(parts: list["Ensemble"], crew: Crew) -> "Ensemble":
-        """All trees of `parts` in order. The list is emptied on the way, to free its memory."""
-        if len(parts) == 1:
-            return parts.pop()
-        sizes = np.concatenate([np.diff(_as_matrix(part.starts), axis=0) for part in parts])
-        starts = _as_extents(np.cumsum(np.vstack([0 * sizes[:1], sizes]), axis=0))
-        arrays = {
-            name: np.empty(starts[-1][unit], _common_dtype(parts, name))
-            for name, unit in _COUNTED_BY.items()
-        }
-        whole = Ensemble(parts[0].n_outputs, starts, **arrays)
-        firsts = np.cumsum([0] + [len(part) for part in parts])
-        waiting = dict(enumerate(parts))
-        parts.clear()
 
-        def move(index: int) -> None:
-            part, start = waiting.pop(index), starts[firsts[index]]
-            for name, unit in _COUNTED_BY.items():
-                source = _plain(getattr(part, name))
-                _plain(arrays[name][start[unit] :])[: len(source)] = source
+class Collector:
+    """Packs trees end to end as they come, so that they are never all in memory twice."""
 
-        crew.map(move, range(len(waiting)), whole.nodes.nbytes / 4)
-        return whole
+    def __init__(self, n_trees: int) -> None:
+        self._starts = np.zeros((n_trees + 1, len(Extent.kinds)), np.int64)
+        self._arrays: dict[str, np.ndarray] = {}
+        self._n_added = self._n_outputs = 0
+
+    def add(self, part: Ensemble) -> None:
+        first, end = self._n_added, self._n_added + len(part)
+        self._starts[first : end + 1] = _as_matrix(part.starts) + self._starts[first]
+        self._n_added, self._n_outputs = end, part.n_outputs
+        used = dict(zip(Extent.kinds, self._starts[first].tolist(), strict=True))
+        for name, unit in _COUNTED_BY.items():
+            new, start = getattr(part, name), used[unit]
+            array = self._arrays.setdefault(name, new[:0].copy())
+            dtype = new.dtype if new.dtype.names else np.promote_types(array.dtype, new.dtype)
+            if start + len(new) > len(array) or dtype != array.dtype:
+                expected = (start + len(new)) * (len(self._starts) - 1) // end
+                self._arrays[name] = np.empty(expected + expected // 2, dtype)  # untouched is free
+                _plain(self._arrays[name][:start])[:] = _plain(array[:start])
+            _plain(self._arrays[name][start : start + len(new)])[:] = _plain(new)
+
+    def finish(self) -> Ensemble:
+        starts = _as_extents(self._starts)
+        for name, unit in _COUNTED_BY.items():
+            self._arrays[name].resize(starts[-1][unit], refcheck=False)
+        return Ensemble(self._n_outputs, starts, **self._arrays)
 
 
-def _common_dtype(parts: Sequence[Ensemble], name: str) -> np.dtype:
-    return functools.reduce(np.promote_types, {getattr(part, name).dtype for part in parts})
+def join(parts: Sequence[Ensemble]) -> Ensemble:
+    collector = Collector(sum(map(len, parts)))
+    for part in parts:
+        collector.add(part)
+    return collector.finish()
 
 
 def _as_matrix(extents: np.ndarray) -> np.ndarray:

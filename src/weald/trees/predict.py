@@ -1,18 +1,20 @@
 """Leaves and sums of leaves for the rows of a matrix."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from weald.kernels.descend import MOST_WALKS, Descent, Walk, descend
+from weald.kernels.native.vectors import LANES
+from weald.kernels.fitted import SPARE_COLUMNS
 from weald.threads import Crew, spans
 from weald.trees.ensemble import Ensemble
 
-import os
 _COST_OF_A_WALK = 40
 _MOST_WALKS_A_CALL = 2**22  # about a fifth of a second
 # A block of rows goes through one tree after another, so it should stay in the cache.
-_BLOCK_CELLS = 2**int(os.environ.get("BC",19))
+_BLOCK_CELLS = 2**18
 _NO_SKIPS, _NO_TOTALS, _NO_LEAVES = np.empty(0, np.uint8), np.empty(0), np.empty(0, np.int64)
 _idle_descents: list[Descent] = []  # making one costs as much as predicting a row
 
@@ -63,14 +65,31 @@ def _descend(
     leaves: np.ndarray,
     crew: Crew,
 ) -> None:
-    cells = np.ascontiguousarray(X, np.float64)
     try:
         descent = _idle_descents.pop()
     except IndexError:
-        walks, active = np.empty(MOST_WALKS, Walk.dtype), np.empty(MOST_WALKS, np.int32)
-        descent = Descent(walks=walks, active=active)
+        descent = _new_descent()
+    _lay_out(X, descent)
     for trees in spans(len(ensemble), max(_MOST_WALKS_A_CALL // len(X), 1)):
         if not crew.stop[0]:
-            args = cells, X.shape[1], skipped, descent, totals, leaves
-            descend(ensemble.native, trees.start, trees.stop, *args)
+            descend(ensemble.native, trees.start, trees.stop, descent, skipped, totals, leaves)
+    del vars(descent)["cells"]
     _idle_descents.append(descent)
+
+
+def _new_descent() -> Descent:
+    descent = Descent(walks=np.empty(MOST_WALKS, Walk.dtype))
+    for name in "at", "row_starts", "numbers", "by_level":
+        setattr(descent, name, np.empty(MOST_WALKS + LANES, np.int32))
+    return descent
+
+
+def _lay_out(X: np.ndarray, descent: Descent) -> None:
+    """Copy the rows into the cells that `weald.kernels.descend` describes."""
+    has_missing = math.isnan(X.min())
+    cells = np.empty((len(X), SPARE_COLUMNS + X.shape[1], 1 + has_missing))
+    cells[:, :SPARE_COLUMNS] = np.nan
+    cells[:, SPARE_COLUMNS:, 0] = X
+    if has_missing:
+        np.fmax(X, -np.inf, out=cells[:, SPARE_COLUMNS:, 1])
+    descent.cells, descent.row_size, descent.shift = cells, cells[0].size, 1 - has_missing

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.kernels.fitted import BY_LEVEL, FLAG_BITS, MISSING_LEFT, VECTOR_LEAF
+from weald.kernels.fitted import CLASS_LEAF, MISSING_LEFT, NUMBER_LEAF, SPARE_COLUMNS, VECTOR_LEAF
 from weald.kernels.unfold import unfold
 from weald.threads import Crew
 from weald.trees.ensemble import Ensemble
@@ -44,6 +44,11 @@ class Tree:
     def _at_splits(self, values: np.ndarray, at_leaves: float) -> np.ndarray:
         return _read_only(np.where(self._is_split, values, at_leaves))
 
+    @property
+    def _tests(self) -> np.ndarray:
+        tests = self._nodes["test"].astype(np.intp)
+        return np.maximum(tests, ~tests)
+
     @functools.cached_property
     def children_left(self) -> np.ndarray:
         return self._at_splits(np.arange(self.node_count) + 1, NO_CHILD)
@@ -54,16 +59,16 @@ class Tree:
 
     @functools.cached_property
     def feature(self) -> np.ndarray:
-        return self._at_splits(self._nodes["test"].astype(np.intp) >> FLAG_BITS, UNDEFINED)
+        return self._at_splits((self._tests >> 1) - SPARE_COLUMNS, UNDEFINED)
 
     @functools.cached_property
     def threshold(self) -> np.ndarray:
-        by_level = self._nodes["test"] & BY_LEVEL != 0
+        by_level = self._nodes["test"] < 0
         return self._at_splits(np.where(by_level, np.nan, self._nodes["value"]), UNDEFINED)
 
     @functools.cached_property
     def missing_go_to_left(self) -> np.ndarray:
-        return self._at_splits((self._nodes["test"] & MISSING_LEFT).astype(np.uint8), 0)
+        return self._at_splits((self._tests & MISSING_LEFT).astype(np.uint8), 0)
 
     @property
     def n_node_samples(self) -> np.ndarray:
@@ -77,15 +82,14 @@ class Tree:
     def max_depth(self) -> int:
         return int(self._statistics.heights[0])
 
-    @functools.cached_property
+    @property
     def value(self) -> np.ndarray:
         """`[node, output, class]`: the mean target, or the shares of the classes."""
-        values = self._statistics.values
-        return _read_only((np.hstack([1 - values, values]) if self._is_binary else values)[:, None])
+        return self._statistics.values[:, None]
 
-    @functools.cached_property
+    @property
     def impurity(self) -> np.ndarray:
-        return _read_only(self._statistics.impurities * (2 if self._is_binary else 1))
+        return self._statistics.impurities
 
     def goes_left(self, node: int, values: np.ndarray) -> np.ndarray:
         """Which of these values of the node's column its split sends left."""
@@ -105,7 +109,7 @@ class Tree:
         return leaf_indices(self._tree, X, Crew(1))[:, 0]
 
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
-        gains = self._statistics.gains[self._is_split] * (2 if self._is_binary else 1)
+        gains = self._statistics.gains[self._is_split]
         importances = np.bincount(self.feature[self._is_split], gains, self.n_features)
         total = importances.sum() if normalize else self.weighted_n_node_samples[0]
         return importances / (total or 1.0)
@@ -117,10 +121,12 @@ class Tree:
         weights, impurities, gains = np.zeros((3, size))
         counts[leaves], weights[leaves] = tree.leaf_counts, tree.leaf_weights
         impurities[leaves] = tree.leaf_impurities
-        values, kinds = np.zeros((size, tree.n_outputs)), self._nodes["right"][leaves]
-        single = leaves[kinds != VECTOR_LEAF]
-        values[single, -1 - kinds[kinds != VECTOR_LEAF]] = self._nodes["value"][single]
-        values[leaves[kinds == VECTOR_LEAF]] = tree.vectors.reshape(-1, tree.n_outputs)
+        values, kinds, stored = np.zeros((size, tree.n_outputs)), self._nodes["test"], self._nodes["value"]
+        values[kinds == NUMBER_LEAF, 0] = stored[kinds == NUMBER_LEAF]
+        values[kinds == CLASS_LEAF, stored[kinds == CLASS_LEAF].astype(np.intp)] = 1
+        values[kinds == VECTOR_LEAF] = tree.vectors.reshape(-1, tree.n_outputs)
+        if self._is_binary:
+            values = np.hstack([1 - values, values])
         statistics = _Statistics(counts, weights, values, impurities, gains, heights)
         unfold(self._nodes, *statistics)
         return _Statistics(*map(_read_only, statistics))

@@ -64,13 +64,16 @@ class Kernel:
 kernel = Kernel
 
 
-def routine(function: Function) -> Function:
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+def routine(function: Function, forceinline: bool = False) -> Function:
+    dispatcher = numba.njit(function, no_cpython_wrapper=True, forceinline=forceinline, **_OPTIONS)
+    resolve = dispatcher.get_call_template
+    # Numba would compile it again for each constant that it is called with.
+    dispatcher.get_call_template = lambda args, kws: resolve(tuple(map(types.unliteral, args)), kws)
+    return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:
-    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
-    return cast(Function, numba.njit(function, **options))
+    return routine(function, forceinline=True)
 
 
 @intrinsic

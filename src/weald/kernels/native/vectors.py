@@ -187,6 +187,27 @@ def gather(_: Any, buffer: Any, indices: Any) -> Any:
 
 
 @intrinsic
+def gather_records(_: Any, records: Any, indices: Any, start: Any) -> Any:
+    """The fields of the four (float64, int32, int32) records at `indices[start:]`."""
+    result = types.Tuple([FLOATS, INTS, INTS])
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pair, loaded = ir.VectorType(ir.DoubleType(), 2).as_pointer(), []
+        for lane in range(LANES):
+            at = item_pointer(context, builder, indices, args[1], builder.add(args[2], WORD(lane)))
+            index = builder.zext(builder.load(builder.bitcast(at, _INT.as_pointer())), WORD)
+            record = item_pointer(context, builder, records, args[0], index)
+            loaded.append(builder.load(builder.bitcast(record, pair), align=8))
+        ac, bd = (_shuffle(builder, loaded[i], loaded[i + 2], [0, 1, 2, 3]) for i in (0, 1))
+        floats, rest = (_shuffle(builder, ac, bd, [i, i + 4, i + 2, i + 6]) for i in (0, 1))
+        ints = builder.bitcast(rest, ir.VectorType(_INT, 2 * LANES))
+        halves = [_shuffle(builder, ints, ints, list(range(i, 2 * LANES, 2))) for i in (0, 1)]
+        return context.make_tuple(builder, result, [floats, *halves])
+
+    return result(records, indices, types.int64), generate
+
+
+@intrinsic
 def where(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
     """Choose without a branch, lane by lane or between two plain values."""
     if condition != MASK:

@@ -63,6 +63,8 @@ def best_squares_gain_by_sorting(X, outputs, weights):
             order = np.argsort(filled)
             left = np.cumsum(weights[order])[:-1]
             right = np.cumsum(weights[order][::-1])[::-1][1:]
-            gains = (np.cumsum(centred[order], axis=0)[:-1] ** 2).sum(axis=1) * (1 / left + 1 / right)
+            gains = (np.cumsum(centred[order], axis=0)[:-1] ** 2).sum(axis=1) * (
+                1 / left + 1 / right
+            )
             best = max(best, gains[filled[order][1:] != filled[order][:-1]].max(initial=0))
     return best

@@ -70,7 +70,10 @@ def test_buckets_hide_no_better_cut_in_large_nodes(seed, n_rows, n_columns, n_cl
     for node, rows in naive.rows_by_node(tree, X):
         if tree.children_left[node] >= 0:
             here = X[rows], outputs[rows], weights[rows]
-            best, impurity = naive.best_squares_gain_by_sorting(*here), naive.weighted_impurity(*here[1:])
+            best, impurity = (
+                naive.best_squares_gain_by_sorting(*here),
+                naive.weighted_impurity(*here[1:]),
+            )
             assert gain_taken(tree, node, *here) == pytest.approx(best, abs=1e-11 * impurity)
 
 

@@ -9,6 +9,16 @@ import numpy as np
 NO_LABEL = -1
 
 
+def as_array(cells: Any) -> np.ndarray:
+    """`np.asarray`, except that numbers and NaN listed beside text do not turn into text."""
+    array = np.asarray(cells)
+    if array.dtype.kind in "US" and not isinstance(cells, np.ndarray):
+        objects = np.array(cells, object)
+        if not all(isinstance(cell, (str, bytes)) for cell in objects.flat):
+            return objects
+    return array
+
+
 def factorize(column: nw.Series | np.ndarray) -> tuple[np.ndarray, list[Any]]:
     """Each row's position in a list of labels, or `NO_LABEL`; and that list, in no set order."""
     if isinstance(column, np.ndarray):

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import reprlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -10,7 +11,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import check_array
 
-from weald.encoding.labels import factorize, in_label_order, is_missing
+from weald.encoding.labels import as_array, factorize, in_label_order, is_missing
 from weald.threads import Crew
 
 Source: TypeAlias = nw.DataFrame | np.ndarray
@@ -22,8 +23,7 @@ _COST_OF_A_LABEL = 30
 def as_source(X: Any) -> Source:
     """X as a data frame or a two-dimensional array, with at least one row and column."""
     if isinstance(X, (list, tuple)):
-        array = np.asarray(X)
-        X = array if array.dtype.kind not in "US" else np.array(X, object)  # numbers stay numbers
+        X = as_array(X)
     elif not isinstance(X, np.ndarray):
         frame = nw.from_native(X, eager_only=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):
@@ -68,13 +68,21 @@ class Schema:
         mask[list(self.levels)] = True
         return mask
 
+    def check_order(self, source: Source) -> None:
+        names = source.columns if isinstance(source, nw.DataFrame) else None
+        if names and self.names and names != self.names and set(names) == set(self.names):
+            raise ValueError(
+                "The feature names should match those that were passed during fit.\n"
+                "Feature names must be in the same order as they were in fit.\n"
+                f"X has {reprlib.repr(names)}; at fit it had {reprlib.repr(self.names)}."
+            )
+
     def read(self, source: Source, crew: Crew) -> np.ndarray:
         """The numbers of a table with these columns. An unseen level is NaN."""
-        is_named = isinstance(source, nw.DataFrame) and self.names is not None
-        if is_named and source.columns != self.names and set(source.columns) == set(self.names):
-            raise ValueError(f"X has the columns {source.columns}; at fit they were {self.names}.")
         whole = None if self.levels else _as_one_block(source)
-        return self._read_columns(source, self._check_kind_of_labels, crew) if whole is None else whole
+        return (
+            self._read_columns(source, self._check_kind_of_labels, crew) if whole is None else whole
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_positions"}
@@ -119,11 +127,12 @@ class Schema:
 
 
 def _columns(source: Source) -> Sequence[Column]:
-    return list(source.T if isinstance(source, np.ndarray) else source.iter_columns())
+    return list(source.T) if isinstance(source, np.ndarray) else list(source.iter_columns())
 
 
 def _as_one_block(source: Source) -> np.ndarray | None:
     """The table as one array in its own dtype, if it holds nothing but numbers."""
+    whole: np.ndarray | None
     if isinstance(source, np.ndarray):
         whole = source
     elif source.implementation.is_pandas():  # the portable schema is slow on thousands of columns

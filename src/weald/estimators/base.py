@@ -28,7 +28,6 @@ from weald.trees.predict import leaf_sums
 _UNLIMITED = 2**30
 
 
-
 class TrainingSet(NamedTuple):
     X: np.ndarray
     target: Target
@@ -84,8 +83,8 @@ class TreeModel(BaseEstimator):
         try:
             self._fit(self._read_training_set(X, y, sample_weight))
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
 
     def _fit(self, data: TrainingSet) -> None:
@@ -124,9 +123,7 @@ class TreeModel(BaseEstimator):
         n_classes = 0 if data.target.classes is None else len(data.target.classes)
         limits = self._limits(data.n_rows)
         limits.random_cuts = random_cuts
-        return Problem.pose(
-            table, data.target.values[data.rows], n_classes, sampling, limits
-        )
+        return Problem.pose(table, data.target.values[data.rows], n_classes, sampling, limits)
 
     def _limits(self, n_rows: int) -> Limits:
         n_columns, wanted = self.n_features_in_, self.max_features
@@ -162,6 +159,7 @@ class TreeModel(BaseEstimator):
         if is_plain and X.shape[1] == schema.n_columns and not (schema.levels or schema.names):
             return X
         source = as_source(X)
+        schema.check_order(source)
         checked = source if isinstance(source, np.ndarray) else X
         validate_data(self, checked, skip_check_array=True, reset=False)
         return schema.read(source, self._crew())

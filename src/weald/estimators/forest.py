@@ -57,7 +57,7 @@ class Forest(TreeModel):
 
     def _fit(self, data: TrainingSet) -> None:
         for stale in "_members", "oob_score_", self._out_of_bag_name:
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         crew, sampling = self._crew(), self._sampling(data)
         problem = self._problem(data, sampling, self._tree_type.splitter == "random", crew)
         streams = tree_streams(self._draw_seed(), self.n_estimators)

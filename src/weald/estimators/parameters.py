@@ -23,7 +23,9 @@ class Option(NamedTuple):
 
 
 def whole(least: int) -> Option:
-    return Option(f"int >= {least}", lambda value: isinstance(value, Integral) and value >= least)
+    return Option(
+        f"int >= {least}", lambda value: isinstance(value, Integral) and int(value) >= least
+    )
 
 
 def number(least: float, most: float = math.inf) -> Option:
@@ -83,9 +85,7 @@ PARAMETERS = {
         "How many columns each node draws as candidates: a number, a share, a function of their "
         "number, or all. If those drawn are constant in the node, it draws until one is not.",
     ),
-    "max_leaf_nodes": Parameter(
-        [whole(2), NONE], "Grow best first, and stop at this many leaves."
-    ),
+    "max_leaf_nodes": Parameter([whole(2), NONE], "Grow best first, and stop at this many leaves."),
     "min_impurity_decrease": Parameter(
         [number(0)],
         "The least that a split must lower the impurity, times the node's share of the weight.",

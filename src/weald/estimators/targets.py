@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
-from weald.encoding.labels import factorize
+from weald.encoding.labels import as_array, factorize
 
 
 class Target(NamedTuple):
@@ -22,9 +22,11 @@ def _as_column(y: Any, n_rows: int, warn_of_2d: bool) -> nw.Series | np.ndarray:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if issparse(y):
         raise ValueError("sparse multilabel-indicator for y is not supported.")
-    column = y if isinstance(y, np.ndarray) else nw.from_native(y, series_only=True, pass_through=True)
+    column = (
+        y if isinstance(y, np.ndarray) else nw.from_native(y, series_only=True, pass_through=True)
+    )
     if not isinstance(column, nw.Series):
-        column = np.atleast_1d(np.asarray(y))
+        column = np.atleast_1d(as_array(y))
         if column.shape[1:] == (1,):
             column = column[:, 0]
             if warn_of_2d:
@@ -33,7 +35,9 @@ def _as_column(y: Any, n_rows: int, warn_of_2d: bool) -> nw.Series | np.ndarray:
         if column.ndim != 1:
             raise ValueError(f"y should be a 1d array, not one of shape {column.shape}.")
     if len(column) != n_rows:
-        raise ValueError(f"Number of labels={len(column)} does not match number of samples={n_rows}")
+        raise ValueError(
+            f"Number of labels={len(column)} does not match number of samples={n_rows}"
+        )
     return column
 
 
@@ -91,7 +95,9 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if len(weights) != n_rows:
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
     if weights.min() < 0:
-        raise ValueError(f"Negative values in sample_weight, first in row {(weights < 0).argmax()}.")
+        raise ValueError(
+            f"Negative values in sample_weight, first in row {(weights < 0).argmax()}."
+        )
     if not weights.any():
         raise ValueError("Sample weights must contain at least one non-zero number.")
     return weights
@@ -107,7 +113,9 @@ def class_factors(class_weight: Any, target: Target, shares: np.ndarray | None) 
         return (mean / np.where(totals > 0, totals, np.inf))[labels]
     unknown = [label for label in class_weight if label not in classes]
     if unknown and (unweighted := [label for label in classes if label not in class_weight]):
-        raise ValueError(f"The classes, {unweighted}, are not in class_weight, which has {unknown}.")
+        raise ValueError(
+            f"The classes, {unweighted}, are not in class_weight, which has {unknown}."
+        )
     factors = _finite([class_weight.get(label, 1) for label in classes], "class_weight")
     if factors.min() < 0:
         raise ValueError("Negative values in class_weight.")

@@ -35,7 +35,7 @@ class SingleTree(TreeModel):
         problem = self._problem(data, sampling, self.splitter == "random", crew)
         self._ensemble = grow_independently(problem, tree_streams(self._draw_seed(), 1), crew)
         self.max_features_ = self._max_features
-        vars(self).pop("_view", None)
+        self.__dict__.pop("_view", None)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_view"}

@@ -4,8 +4,8 @@ import numpy as np
 
 from weald.kernels.native.compiler import kernel, routine
 from weald.kernels.native.memory import Buffer, size_of
-from weald.kernels.randomness import below, draw, fraction
 from weald.kernels.native.vectors import LANES, add_to, load, splat, store, vector
+from weald.kernels.randomness import below, draw, fraction
 from weald.kernels.state import COUNT, Draft, Grower, Sampling
 
 BAG_DRAW, ROOT_DRAW = 0, 1  # what a tree takes from its stream

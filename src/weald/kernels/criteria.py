@@ -86,8 +86,8 @@ def score_squares(g: Grower, cuts: Cuts, n_steps: int, removed: Buffer[np.float6
 def bound_squares(g: Grower, n_steps: int, removed: Buffer[np.float64], lanes: int) -> None:
     """Mark in `open_lanes` the buckets inside which a cut might beat the best split.
 
-    Across a bucket |t| changes by at most its `spread` in all, and by at most `reach` for each unit of
-    weight. So its path stays under a roof that climbs from one end to `peak`, and falls to the
+    Across a bucket |t| changes by at most `spread` in all, and by at most `reach` for each unit
+    of weight. So its path stays under a roof that climbs from one end to `peak`, and falls to the
     other. The gain is convex, so it is greatest at one of the roof's four corners.
     """
     node, sums, open_lanes = g.node, g.stepped.sums, g.open_lanes

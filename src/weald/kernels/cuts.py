@@ -7,7 +7,16 @@ import numpy as np
 from weald.kernels.criteria import RULED_OUT, TIE
 from weald.kernels.native.compiler import inlined, invoke, routine
 from weald.kernels.native.memory import Buffer
-from weald.kernels.native.vectors import LANES, Vector, bits, largest, load, lowest_bit, vector, where
+from weald.kernels.native.vectors import (
+    LANES,
+    Vector,
+    bits,
+    largest,
+    load,
+    lowest_bit,
+    vector,
+    where,
+)
 from weald.kernels.state import COUNT, LEFT, RIGHT, UNSEEN, Cuts, Grower
 
 ALL_LANES = (1 << LANES) - 1

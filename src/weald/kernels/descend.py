@@ -17,8 +17,19 @@ import numpy as np
 
 from weald.kernels.fitted import CLASS_LEAF, MISSING_LEFT, VECTOR_LEAF, Node, Trees, has_level
 from weald.kernels.native.compiler import inlined, kernel, routine
-from weald.kernels.native.memory import Buffer, Struct, size_of, tail
-from weald.kernels.native.vectors import LANES, bits, gather, gather_records, greater, load, lowest_bit, splat, store, where
+from weald.kernels.native.memory import Buffer, Int32, Struct, size_of, tail
+from weald.kernels.native.vectors import (
+    LANES,
+    bits,
+    gather,
+    gather_records,
+    greater,
+    load,
+    lowest_bit,
+    splat,
+    store,
+    where,
+)
 
 MOST_WALKS = 256
 _STEPS_A_ROUND = 4
@@ -26,8 +37,8 @@ _FARTHEST_ROOT = 2**29  # node numbers within a group of walks have 31 bits
 
 
 class Walk(Struct):
-    tree: np.int32
-    row: np.int32
+    tree: Int32
+    row: Int32
     leaf: int
 
 

@@ -7,7 +7,7 @@ run of nodes. Only leaves carry outputs and statistics; those of inner nodes fol
 import numpy as np
 
 from weald.kernels.native.compiler import inlined
-from weald.kernels.native.memory import Buffer, Struct
+from weald.kernels.native.memory import Buffer, Int32, Struct
 from weald.kernels.native.vectors import where
 
 NUMBER_LEAF, CLASS_LEAF, VECTOR_LEAF = range(3)
@@ -30,8 +30,8 @@ class Node(Struct):
     """
 
     value: float
-    test: np.int32
-    right: np.int32  # the distance to the right child
+    test: Int32
+    right: Int32  # the distance to the right child
 
 
 @inlined

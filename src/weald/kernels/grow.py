@@ -8,10 +8,10 @@ from weald.kernels.criteria import RULED_OUT, TIE
 from weald.kernels.native.compiler import inlined, invoke, kernel, routine
 from weald.kernels.native.memory import Buffer, size_of, tail
 from weald.kernels.native.vectors import LANES
-from weald.kernels.partition import apply_split, other_half
-from weald.kernels.targets import NO_CLASS
+from weald.kernels.partition import other_half
 from weald.kernels.randomness import below, draw
 from weald.kernels.state import Draft, Grower
+from weald.kernels.targets import NO_CLASS
 
 # A node's draws 0 and 1 seed its children, the next ones pick columns, negative ones seed batches.
 _COLUMN_DRAWS = 2
@@ -70,7 +70,7 @@ def _examine(g: Grower, draft: Draft) -> bool:
     draft.gain = g.split.gain * node.gain_scale
     if g.split.merit < 0 or draft.gain * TIE < g.min_gain:
         return False
-    apply_split(g, draft)
+    invoke(g.parts.apply_split, g, draft)
     return True
 
 

@@ -21,7 +21,7 @@ from weald.kernels.sorting import sort_keys
 from weald.kernels.state import COUNT, LEFT, MISSING, RIGHT, UNSEEN, Draft, Grower
 
 
-@inlined
+@kernel
 def apply_split(g: Grower, draft: Draft) -> None:
     split = g.split
     read_column(g, split.column, g.batch.codes)
@@ -50,7 +50,9 @@ def _measure_sides(g: Grower, draft: Draft, first: int, cut: int) -> None:
         n_left += where((code >= first) & (code <= cut), 1, 0)
         below = greater(below, where(code <= cut, code, MISSING))
         above = lesser(above, where(code <= cut, NO_CODE, code))
-    draft.left_size = lane_of(n_left, 0) + lane_of(n_left, 1) + lane_of(n_left, 2) + lane_of(n_left, 3)
+    draft.left_size = (
+        lane_of(n_left, 0) + lane_of(n_left, 1) + lane_of(n_left, 2) + lane_of(n_left, 3)
+    )
     draft.below, draft.above = largest(below), -largest(0 - above)
 
 

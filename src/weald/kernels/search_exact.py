@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from weald.kernels.cuts import close_list, in_lanes, list_cut, offer
-from weald.kernels.native.compiler import inlined, invoke, kernel, routine
+from weald.kernels.native.compiler import inlined, invoke, kernel
 from weald.kernels.native.memory import Buffer, tail
 from weald.kernels.native.vectors import (
     LANES,
@@ -35,12 +35,10 @@ from weald.kernels.state import (
     MOST_BUCKETS,
     MOST_SORTED,
     SLOT_BITS,
-    SUMS,
     WEIGHT,
     Grower,
 )
 from weald.kernels.targets import add_entry
-
 
 _ALWAYS_SORTED = 24  # larger nodes sort only if their columns span many codes
 
@@ -83,7 +81,13 @@ def _store_four(
 @inlined
 def _search_sorted(g: Grower) -> None:
     node, cuts, keys, codes = g.node, g.stepped, g.sorted_keys, g.batch.codes
-    size, width, stats, sums, cut_codes = node.size, node.n_channels, node.stats, cuts.sums, cuts.codes
+    size, width, stats, sums, cut_codes = (
+        node.size,
+        node.n_channels,
+        node.stats,
+        cuts.sums,
+        cuts.codes,
+    )
     for i in range(size):
         store(keys, i * LANES, load(codes, i * LANES) << SLOT_BITS | i)
     sort_lanes(g, keys, size)
@@ -203,7 +207,9 @@ def _add_up_buckets(g: Grower, n_steps: int, origins: Vector, shifts: Vector) ->
     while channel < width:
         a = b = c = d = splat(0.0)
         for step in range(n_steps):
-            w, x, y, z = _four_items(buckets, vector(0, 1, 2, 3) * width, step * LANES * width + channel)
+            w, x, y, z = _four_items(
+                buckets, vector(0, 1, 2, 3) * width, step * LANES * width + channel
+            )
             a, b, c, d = a + w, b + x, c + y, d + z
             _store_four(sums, (step * width + channel) * LANES, a, b, c, d)
         channel += LANES

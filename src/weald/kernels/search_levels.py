@@ -2,14 +2,14 @@
 
 The levels are ordered by their mean in the node and cut like numbers. An order chosen to fit
 the target gains something even on noise, and more the more levels there are, so such a split
-pays a penalty when it competes: the node's variance for each level after the second. The column has also been cut in the order of its labels, which
-pays none.
+pays a penalty when it competes: the node's variance for each level after the second. The column
+has also been cut in the order of its labels, which pays none.
 """
 
+from weald.kernels.criteria import TIE
 from weald.kernels.cuts import ALL_LANES, beat_split, close_list, list_cut
 from weald.kernels.native.compiler import inlined, kernel, routine
 from weald.kernels.native.vectors import LANES, add_to, load, lowest_bit, splat, store
-from weald.kernels.criteria import TIE
 from weald.kernels.randomness import below, draw
 from weald.kernels.sorting import sort_keys
 from weald.kernels.state import COUNT, LISTED_STEPS, MISSING, SUMS, WEIGHT, Grower

@@ -11,7 +11,7 @@ Rows, buckets and cuts are all described by the same *channels*, which add up:
 import numpy as np
 
 from weald.kernels.fitted import Trees
-from weald.kernels.native.memory import Buffer, Struct
+from weald.kernels.native.memory import Buffer, Int32, Struct, UInt8, UInt32
 
 COUNT, WEIGHT, SPREAD, SUMS = range(4)
 MISSING = 0  # the code of a missing value; present values have codes from 1 up
@@ -63,29 +63,29 @@ class Limits(Struct):
 class Entry(Struct):
     """One row of the bag, standing also for its duplicates. Its channels are kept beside it."""
 
-    row: np.int32
-    label: np.int32
+    row: Int32
+    label: Int32
     target: float
 
 
 class Draft(Struct):
     """A node of the tree being grown."""
 
-    start: np.uint32  # its first entry
-    size: np.int32
-    left_size: np.int32
-    left: np.int32  # the left child, followed by the right one; 0 for a leaf
-    depth: np.int32
-    count: np.int32
-    column: np.int32
-    below: np.int32  # the codes on either side of the cut, if the threshold is left to them
-    above: np.int32
-    missing_side: np.uint8
-    by_level: np.uint8
-    leaf_kind: np.uint8
+    start: UInt32  # its first entry
+    size: Int32
+    left_size: Int32
+    left: Int32  # the left child, followed by the right one; 0 for a leaf
+    depth: Int32
+    count: Int32
+    column: Int32
+    below: Int32  # the codes on either side of the cut, if the threshold is left to them
+    above: Int32
+    missing_side: UInt8
+    by_level: UInt8
+    leaf_kind: UInt8
     # Once only two classes are left: those that the SPREAD and SUMS channels stand for.
-    first_class: np.int32
-    second_class: np.int32
+    first_class: Int32
+    second_class: Int32
     stream: int
     constant: int  # bit j: column j is known to be constant here
     threshold: float
@@ -164,6 +164,7 @@ class Parts(Struct):
     search_buckets: int
     refine: int
     search_levels: int  # 0 without categorical columns
+    apply_split: int
     split_levels: int
     score: int
     bound: int

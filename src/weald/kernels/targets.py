@@ -74,7 +74,9 @@ def _gain_of_sorted_target(node: Summary) -> float:
     for cut in range(node.size):
         left = splat(0.0)
         for i in range(node.size):
-            left += where(splat(entries[i].target) <= entries[cut].target, load(channels, i * LANES), 0.0)
+            left += where(
+                splat(entries[i].target) <= entries[cut].target, load(channels, i * LANES), 0.0
+            )
         weight = lane_of(left, WEIGHT)
         excess = lane_of(left, SUMS) - weight * node.drift[0]
         gain = excess * excess * node.weight / (weight * (node.weight - weight))

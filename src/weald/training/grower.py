@@ -1,23 +1,15 @@
 """Setting up the grower: its parts, its scratch memory and room for its trees."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from weald.kernels import state
-from weald.kernels.criteria import bound_squares, score_squares
 from weald.kernels.fitted import Extent, Node, Trees
 from weald.kernels.grow import grow_trees
 from weald.kernels.native.vectors import LANES
-from weald.kernels.partition import split_levels
-from weald.kernels.search_exact import search_exact
-from weald.kernels.search_levels import search_levels
-from weald.kernels.search_random import search_random
 from weald.kernels.sorting import DIGIT_BITS, sorting_networks
-from weald.kernels.state import Cuts, Draft, Entry, Grower, Limits, Parts, Sampling, Table
-from weald.kernels.targets import summarise_classes, summarise_numbers
+from weald.kernels.state import Cuts, Draft, Entry, Grower, Parts
 from weald.training.problem import Problem
-from weald.trees.ensemble import Ensemble
+from weald.trees.ensemble import LEAF_STATISTICS, Ensemble
 
 _FIRST_VECTOR_ROOM = 2**24
 
@@ -48,7 +40,11 @@ class Nursery:
         g, n_outputs = self._grower, self._problem.n_outputs
         while True:
             starts = np.zeros(len(streams) + 1, Extent.dtype)
-            packed = {"nodes": self._nodes, "vectors": self._vectors, "level_sets": self._level_sets}
+            packed = {
+                "nodes": self._nodes,
+                "vectors": self._vectors,
+                "level_sets": self._level_sets,
+            }
             g.out = Trees(n_outputs=n_outputs, starts=starts, **packed)
             grow_trees(g, streams)
             if g.stop[0]:
@@ -57,8 +53,8 @@ class Nursery:
                 break
             self._vector_room, self._set_room = 2 * self._vector_room, 2 * self._set_room
             self._make_room()
-        leaves = g.leaf_counts, g.leaf_weights, g.leaf_impurities
-        return Ensemble(n_outputs, starts, *packed.values(), *leaves).compacted()
+        leaves = {name: getattr(g, name) for name in LEAF_STATISTICS}
+        return Ensemble(n_outputs, starts, **packed, **leaves).compacted()
 
 
 def _aligned(size: int, dtype: type = np.float64, zeroed: bool = False) -> np.ndarray:

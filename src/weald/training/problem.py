@@ -7,9 +7,9 @@ import numpy as np
 
 from weald.encoding.codes import twin_groups
 from weald.kernels.bags import fill_bag
-from weald.kernels.pack import pack_tree
 from weald.kernels.criteria import bound_squares, score_squares
-from weald.kernels.partition import split_levels
+from weald.kernels.pack import pack_tree
+from weald.kernels.partition import apply_split, split_levels
 from weald.kernels.search_exact import refine_buckets, search_buckets, search_exact
 from weald.kernels.search_levels import search_levels
 from weald.kernels.search_random import search_random
@@ -72,6 +72,7 @@ class Problem:
             summarise=(summarise_classes if self.n_classes else summarise_numbers).address,
             search=(search_random if self.limits.random_cuts else search_exact).address,
             fill_bag=fill_bag.address,
+            apply_split=apply_split.address,
             pack=pack_tree.address,
             score=score_squares.address,
         )

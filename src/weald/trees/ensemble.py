@@ -9,15 +9,10 @@ import numpy as np
 
 from weald.kernels.fitted import Extent, Trees
 
+LEAF_STATISTICS = "leaf_counts", "leaf_weights", "leaf_impurities"
 # Each packed array, and the field of `starts` that counts along it.
-_COUNTED_BY = {
-    "nodes": "node",
-    "vectors": "vector",
-    "level_sets": "level_set",
-    "leaf_counts": "leaf",
-    "leaf_weights": "leaf",
-    "leaf_impurities": "leaf",
-}
+_COUNTED_BY = {"nodes": "node", "vectors": "vector", "level_sets": "level_set"}
+_COUNTED_BY |= dict.fromkeys(LEAF_STATISTICS, "leaf")
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from weald.kernels.descend import MOST_WALKS, Descent, Walk, descend
-from weald.kernels.native.vectors import LANES
 from weald.kernels.fitted import SPARE_COLUMNS
+from weald.kernels.native.vectors import LANES
 from weald.threads import Crew, spans
 from weald.trees.ensemble import Ensemble
 

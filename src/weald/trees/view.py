@@ -121,7 +121,11 @@ class Tree:
         weights, impurities, gains = np.zeros((3, size))
         counts[leaves], weights[leaves] = tree.leaf_counts, tree.leaf_weights
         impurities[leaves] = tree.leaf_impurities
-        values, kinds, stored = np.zeros((size, tree.n_outputs)), self._nodes["test"], self._nodes["value"]
+        values, kinds, stored = (
+            np.zeros((size, tree.n_outputs)),
+            self._nodes["test"],
+            self._nodes["value"],
+        )
         values[kinds == NUMBER_LEAF, 0] = stored[kinds == NUMBER_LEAF]
         values[kinds == CLASS_LEAF, stored[kinds == CLASS_LEAF].astype(np.intp)] = 1
         values[kinds == VECTOR_LEAF] = tree.vectors.reshape(-1, tree.n_outputs)

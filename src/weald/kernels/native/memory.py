@@ -11,7 +11,17 @@ Every integer read from either becomes an int64, and indices never wrap around.
 import functools
 import inspect
 import operator
-from typing import Any, ClassVar, Generic, TypeVar, get_args, get_origin
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    ClassVar,
+    Generic,
+    TypeAlias,
+    TypeVar,
+    get_args,
+    get_origin,
+)
 
 import numba
 import numpy as np
@@ -37,12 +47,20 @@ POINTER = BYTE.as_pointer()
 SPAN = np.dtype([("address", np.int64), ("size", np.int64)], align=True)
 
 
-class Buffer(Generic[Item]):
-    """Annotation for a flat run of items. Python passes a C-contiguous array of any shape."""
+# Narrow fields of a struct. They read as plain ints.
+Int32 = Annotated[int, np.int32]
+UInt32 = Annotated[int, np.uint32]
+UInt8 = Annotated[int, np.uint8]
 
-    __getitem__: Any
-    __setitem__: Any
-    __len__: Any
+if TYPE_CHECKING:
+
+    class _ArrayOf(np.ndarray, Generic[Item]): ...
+
+    Buffer: TypeAlias = np.ndarray | _ArrayOf[Item]
+else:
+
+    class Buffer(Generic[Item]):
+        """Annotation for a flat run of items. Python passes a C-contiguous array of any shape."""
 
 
 class Struct:
@@ -97,6 +115,8 @@ class StructType(types.Type):
 
 @functools.cache
 def numba_type(annotation: Any) -> Any:
+    if get_origin(annotation) is Annotated:
+        return numba_type(get_args(annotation)[1])
     if get_origin(annotation) is Buffer:
         return BufferType(numba_type(get_args(annotation)[0]))
     if issubclass(annotation, Struct):

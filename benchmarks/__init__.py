@@ -1,0 +1,1 @@
+"""Benchmarks beside the peers. `docs/benchmarks.md` gives the method."""

@@ -12,6 +12,9 @@ demo: $(VENV)/.installed
 test: lint
 	$(BIN)/pytest -q -n 2
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -m kernels
+	PYTHONPATH=tests/sklearn_suite $(BIN)/pytest -q -p swap -c tests/sklearn_suite/pytest.ini \
+		--pyargs sklearn.tree.tests.test_tree sklearn.tree.tests.test_monotonic_tree \
+		sklearn.ensemble.tests.test_forest sklearn.ensemble.tests.test_bagging
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .

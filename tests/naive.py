@@ -1,12 +1,27 @@
 """Slow, plain versions of what the kernels do."""
 
 import numpy as np
+from scipy.special import xlogy
 
 
 def weighted_impurity(outputs, weights):
     """Squared error of `outputs[row, output]`; on one-hot classes this is Gini."""
     centred = outputs - np.average(outputs, axis=0, weights=weights)
     return weights @ (centred**2).sum(axis=1)
+
+
+def entropy(outputs, weights):
+    shares = np.average(outputs, axis=0, weights=weights)
+    return -weights.sum() * xlogy(shares, shares).sum() / np.log(2)
+
+
+def poisson_deviance(outputs, weights):
+    means = np.average(outputs, axis=0, weights=weights)
+    return weights @ xlogy(outputs, outputs / means).sum(axis=1) if means.all() else np.inf
+
+
+def absolute_error(outputs, weights):
+    return sum((abs(y[:, None] - y) @ weights).min() for y in outputs.T)
 
 
 def gain(outputs, weights, is_left, impurity=weighted_impurity):

@@ -36,7 +36,7 @@ def refuse(*args, **kwargs):  # Numba's test of a folder; permissions would not 
     raise PermissionError
 tempfile.TemporaryFile = refuse
 from weald.kernels.bags import count_copies
-from weald.training.sampling import bootstrap, copies_in_bag
-print(copies_in_bag(bootstrap(5, 9, None), 0).sum(), count_copies.dispatcher.stats.cache_path)
+from weald.training.sampling import Bags
+print(Bags(5, 9, True).copies(0).sum(), count_copies.dispatcher.stats.cache_path)
 """
     assert run(program) == ["9", "None"]

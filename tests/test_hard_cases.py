@@ -4,14 +4,21 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csc_matrix, csr_array
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import weald
 
+pytestmark = pytest.mark.filterwarnings("ignore:When fitting Bagging")
 S = np.array([0, 0, 1, 1])
 REGRESSORS = {
     "tree": weald.DecisionTreeRegressor,
     "extra-tree": weald.ExtraTreeRegressor,
     "forest": lambda **kw: weald.RandomForestRegressor(4, bootstrap=False, **kw),
+    "bagging": lambda **kw: weald.BaggingRegressor(
+        weald.DecisionTreeRegressor(**kw), 4, bootstrap=False
+    ),
+    "median tree": lambda **kw: weald.DecisionTreeRegressor(criterion="absolute_error", **kw),
     "extra-trees": lambda **kw: weald.ExtraTreesRegressor(4, **kw),
 }
 CLASSIFIERS = [weald.DecisionTreeClassifier, weald.ExtraTreeClassifier, weald.ExtraTreesClassifier]
@@ -71,12 +78,20 @@ def test_one_extreme_weight_hides_no_row(regressor, heavy, weight):
         assert_array_equal(own_predictions(kind(), X, y % 2, weights), y % 2)
 
 
-def test_long_sums_keep_small_weights(regressor):
+@pytest.mark.parametrize("name", ["tree", "extra-tree", "forest", "extra-trees"])
+def test_long_sums_keep_small_weights(name):
     X, y, weights = np.zeros((1001, 1)), [0] + [1] * 1000, [2**24] + [1] * 1000
     share = 1000 / (2**24 + 1000)
-    assert_allclose(own_predictions(regressor(), X, y, weights), share, rtol=1e-14)
+    assert_allclose(own_predictions(REGRESSORS[name](), X, y, weights), share, rtol=1e-14)
     classifier = weald.DecisionTreeClassifier().fit(X, y, weights)
     assert_allclose(classifier.predict_proba(X)[:, 1], share, rtol=1e-14)
+
+
+@pytest.mark.parametrize("sparse", [csr_array, csc_matrix])
+def test_sparse_zeros_are_zeros(regressor, sparse):
+    X, y = column([-2, 0, 3]), [1, 5, 9]
+    assert_array_equal(regressor().fit(X, y).predict(sparse(X)), y)
+    assert_array_equal(regressor().fit(sparse(X), y).predict(X), y)
 
 
 @pytest.mark.parametrize("max_bins", [None, 3, 16, 255])
@@ -141,26 +156,52 @@ def test_a_row_of_weight_zero_leaves_no_trace(regressor):
     assert_array_equal(with_row.predict(grid), regressor().fit([[0], [10]], [0, 1]).predict(grid))
 
 
-def test_rows_of_weight_zero_are_never_drawn():
+AVERAGES = {
+    "forest": weald.RandomForestRegressor,
+    "bagged trees": lambda **kw: weald.BaggingRegressor(**{"n_estimators": 100} | kw),
+    "bagged others": lambda **kw: weald.BaggingRegressor(KNeighborsRegressor(1), **kw),
+}
+
+
+@pytest.mark.parametrize("name", AVERAGES)
+def test_rows_of_weight_zero_are_never_drawn(name):
     y = np.arange(20)
-    assert_array_equal(own_predictions(weald.RandomForestRegressor(), column(y), y, y == 7), 7)
+    assert_array_equal(own_predictions(AVERAGES[name](), column(y), y, y == 7), 7)
 
 
-def test_small_weights_do_not_shrink_the_sample():
+@pytest.mark.parametrize("name", ["bagged trees", "bagged others"])
+@pytest.mark.parametrize("max_samples", [None, 1.0, 20, 0.5])
+def test_pasting_fits_with_a_weight_of_zero(name, max_samples):
     y = np.arange(20)
-    forest = weald.RandomForestRegressor(max_samples=0.5, random_state=0)
-    plain = own_predictions(forest, column(y), y)
-    assert_array_equal(own_predictions(forest, column(y), y, np.full(20, 1 / 20)), plain)
+    pasting = AVERAGES[name](bootstrap=False, max_samples=max_samples).fit(column(y), y, y != 7)
+    assert not any(7 in rows or len(set(rows)) < len(rows) for rows in pasting.estimators_samples_)
 
 
-def test_a_row_without_an_out_of_bag_vote_is_nan_and_unscored():
+@pytest.mark.parametrize("name", AVERAGES)
+def test_small_weights_do_not_shrink_the_sample(name):
+    y, model = np.arange(20), AVERAGES[name](max_samples=0.5, random_state=0)
+    plain = own_predictions(model, column(y), y)
+    assert_array_equal(own_predictions(model, column(y), y, np.full(20, 1 / 20)), plain)
+
+
+@pytest.mark.parametrize("name", AVERAGES)
+def test_a_row_without_an_out_of_bag_vote_is_nan_and_unscored(name):
     y = 100.0 + (np.arange(20) > 9)
-    forest = weald.RandomForestRegressor(1, oob_score=True, random_state=0)
+    model = AVERAGES[name](n_estimators=1, oob_score=True, random_state=0)
     with pytest.warns(UserWarning, match="do not have OOB scores"):
-        forest.fit(column(range(20)), y)
-    voted = ~np.isnan(forest.oob_prediction_)
-    assert (~voted).sum() == forest.estimators_[0].tree_.n_node_samples[0]
-    assert forest.oob_score_ == forest.score(column(range(20))[voted], y[voted])
+        model.fit(column(range(20)), y)
+    voted = ~np.isnan(model.oob_prediction_)
+    assert set(np.flatnonzero(~voted)) == set(model.estimators_samples_[0])
+    assert model.oob_score_ == model.score(column(range(20))[voted], y[voted])
+
+
+@pytest.mark.parametrize("base", [None, KNeighborsClassifier()])
+def test_heavy_rows_that_bagging_never_leaves_out_make_the_score_nan(base):
+    y = np.arange(1000) >= 970
+    bagging = weald.BaggingClassifier(base, 50, oob_score=True, random_state=0)
+    with pytest.warns(UserWarning, match=r"classes \[True\] are never out of bag"):
+        bagging.fit(column(range(1000)), y, np.where(y, 32, 1))
+    assert np.isnan(bagging.oob_score_)
 
 
 def test_a_class_that_is_never_out_of_bag_makes_the_score_nan():
@@ -179,10 +220,24 @@ def test_a_class_missing_from_a_bag_keeps_its_column():
     assert all(tree.predict_proba(X).shape == (20, 3) for tree in forest.estimators_)
 
 
+@pytest.mark.parametrize("base", [None, KNeighborsClassifier(1)])
+@pytest.mark.parametrize("voting", ["soft", "hard"])
+def test_a_class_missing_from_a_members_rows_keeps_its_column(base, voting):
+    X, y = column(range(20)), [-1] * 10 + [4] + [9] * 9
+    bagging = weald.BaggingClassifier(
+        base, 60, max_samples=5, voting=voting, oob_score=True, random_state=0
+    ).fit(X, y)
+    assert_array_equal(bagging.predict_proba(X).argmax(axis=1)[[0, 19]], [0, 2])
+    assert_array_equal(bagging.oob_decision_function_.argmax(axis=1)[[0, 19]], [0, 2])
+    assert_allclose(np.exp(bagging.predict_log_proba(X)), bagging.predict_proba(X))
+
+
 def test_a_fraction_that_rounds_to_zero_is_one():
     X = np.random.default_rng(0).normal(size=(20, 10))
     tree = weald.RandomForestRegressor(max_features=0.01, max_samples=0.001).fit(X, X[:, 0])[0]
     assert (tree.max_features_, tree.tree_.n_node_samples[0]) == (1, 1)
+    bagging = weald.BaggingRegressor(max_features=0.01, max_samples=0.001).fit(X, X[:, 0])
+    assert len(bagging.estimators_features_[0]) == len(bagging.estimators_samples_[0]) == 1
 
 
 def test_prediction_reaches_past_two_billion_cells():

@@ -87,5 +87,5 @@ def test_editing_the_list_of_trees_changes_the_forest():
     del first.estimators_[:4]
     assert_array_equal(pickle.loads(pickle.dumps(first)).predict(X), second.predict(X))
     first.estimators_.append(weald.DecisionTreeRegressor().fit(X[:, :2], y))
-    with pytest.raises(ValueError, match="forest's columns"):
+    with pytest.raises(ValueError, match="this one's columns"):
         first.predict(X)

@@ -44,11 +44,64 @@ def test_subscribers_single_tree(subscribers):
     assert np.mean(scores, axis=0) == pytest.approx([0.8426, 0.8056, 0.7778], abs=0.02)
 
 
+def bagged_subscribers(subscribers, n_columns, depth, n_trees=41, **parameters):
+    tree = weald.DecisionTreeClassifier(max_depth=depth, min_samples_leaf=2)
+    return [
+        weald.BaggingClassifier(
+            tree, n_trees, max_features=n_columns, voting="hard", random_state=seed, **parameters
+        ).fit(*subscribers[0])
+        for seed in SEEDS
+    ]
+
+
+def mean_scores(models, parts):
+    return np.mean([[model.score(*part) for part in parts] for model in models], axis=0)
+
+
+def test_subscribers_bagging_narrows_the_spread(subscribers):
+    models, (_, validation, test) = bagged_subscribers(subscribers, 11, 6), subscribers
+    singles = np.array([[tree.score(*test) for tree in model] for model in models])
+    assert singles.mean() == pytest.approx(0.748, abs=0.01)
+    assert singles.std(axis=1).mean() == pytest.approx(0.023, abs=0.005)
+    votes = np.array([[tree.predict(validation[0]) for tree in model] for model in models])
+    disagreements = (votes[:, :, None] != votes[:, None]).sum() / (len(SEEDS) * 41 * 40)
+    assert disagreements == pytest.approx(47.6, abs=4)
+    roots = [{(t.tree_.feature[0], t.tree_.threshold[0]) for t in model} for model in models]
+    assert np.mean([len(distinct) for distinct in roots]) == pytest.approx(9, abs=4)
+    assert mean_scores(models, [validation, test]) == pytest.approx([0.821, 0.773], abs=0.012)
+    alone = bagged_subscribers(subscribers, 11, 6, n_trees=1)
+    spreads = [np.std([model.score(*validation) for model in each]) for each in (alone, models)]
+    assert spreads[0] >= 1.5 * spreads[1]
+
+
+def test_subscribers_two_columns_a_tree_learn_nothing(subscribers):
+    scores = mean_scores(bagged_subscribers(subscribers, 2, 4), subscribers[1:])
+    assert scores == pytest.approx([0.8135, 0.7579], abs=0.002)
+
+
+def test_subscribers_six_columns_a_tree(subscribers):
+    models = bagged_subscribers(subscribers, 6, 4, oob_score=True)
+    scores = [*mean_scores(models, subscribers[1:]), np.mean([m.oob_score_ for m in models])]
+    assert scores == pytest.approx([0.823, 0.786, 0.794], abs=0.012)
+
+
+def test_moons_bagging(moons):
+    X, X_test, y, y_test = moons
+    models = [weald.BaggingClassifier(None, 500, oob_score=True, random_state=s) for s in SEEDS]
+    assert np.mean([m.fit(X, y).oob_score_ for m in models]) == pytest.approx(0.898, abs=0.006)
+    assert mean_scores(models, [(X_test, y_test)]) == pytest.approx([0.906], abs=0.015)
+    first_rows = np.mean([model.oob_decision_function_[:3, 1] for model in models], axis=0)
+    assert first_rows == pytest.approx([0.60, 0.66, 0], abs=0.04)
+
+
 def test_moons_forest_of_small_trees(moons):
     X, X_test, y, y_test = moons
     forests = [weald.RandomForestClassifier(500, max_leaf_nodes=16, random_state=s) for s in SEEDS]
     scores = [forest.fit(X, y).score(X_test, y_test) for forest in forests]
     assert np.mean(scores) == pytest.approx(0.91, abs=0.015)
+    tree = weald.DecisionTreeClassifier(max_features="sqrt", max_leaf_nodes=16)
+    bagged = [weald.BaggingClassifier(tree, 500, random_state=seed).fit(X, y) for seed in SEEDS]
+    assert mean_scores(bagged, [(X_test, y_test)]) == pytest.approx([np.mean(scores)], abs=0.015)
 
 
 def test_iris_importances():

@@ -123,5 +123,5 @@ def test_labels_of_another_type_are_refused_rather_than_all_unseen():
 
 
 def test_a_bad_parameter_is_named_with_what_it_may_be():
-    with pytest.raises(ValueError, match=r"'max_depth'.* must be int >= 1 or None. Got 0"):
+    with pytest.raises(ValueError, match=r"'max_depth'.* int in the range .1, inf. or None. Got 0"):
         fitted([[0]], [0], max_depth=0)

@@ -3,7 +3,9 @@
 import _thread
 import multiprocessing
 import pickle
+import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -14,7 +16,7 @@ from tables import awkward_table, awkward_weights
 
 import weald
 from weald.threads import Crew, thread_count
-from weald.training.grower import Nursery
+from weald.training.nursery import Nursery
 
 
 def fit_and_predict(n_jobs, kind=weald.RandomForestRegressor, n_classes=0):
@@ -49,15 +51,18 @@ def test_a_forked_child_fits_after_its_parent():
 
 
 @pytest.mark.parametrize("kind", [weald.DecisionTreeRegressor, weald.RandomForestRegressor])
-def test_ctrl_c_abandons_the_tree_being_grown(kind, monkeypatch):
+def test_ctrl_c_abandons_the_tree_being_grown(kind, monkeypatch, request):
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     grow, outcomes, done = Nursery.grow, [], threading.Event()
 
-    def interrupt_then_grow(nursery, streams):
+    def interrupt_then_grow(nursery, *args):
         _thread.interrupt_main()
-        while not nursery._grower.stop[0]:
-            pass
+        deadline = time.monotonic() + 60
+        while not nursery._grower.stop[0] and time.monotonic() < deadline:
+            time.sleep(0.01)
         try:
-            outcomes.append(grow(nursery, streams))
+            outcomes.append(grow(nursery, *args))
         finally:
             done.set()
 

@@ -75,7 +75,7 @@ class Crew:
         # Only the calling thread hears Ctrl-C, so it stays out of the work of a long job.
         joins_in = cost < _SHORT
         helpers = [threading.Thread(target=serve, daemon=True) for _ in range(n_threads - joins_in)]
-        with _progress_bar(title if shows_progress else None, len(tasks)) as show:
+        with progress_bar(title if shows_progress else None, len(tasks)) as show:
             try:
                 for helper in helpers:
                     helper.start()
@@ -132,7 +132,7 @@ def spans(total: int, size: int) -> list[slice]:
 
 
 @contextlib.contextmanager
-def _progress_bar(title: str | None, total: int) -> Iterator[Callable[[int], Any]]:
+def progress_bar(title: str | None, total: int) -> Iterator[Callable[[int], Any]]:
     if title is None:
         yield lambda _: None
         return

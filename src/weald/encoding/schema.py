@@ -9,19 +9,28 @@ from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from weald.encoding.labels import as_array, factorize, in_label_order, is_missing
 from weald.threads import Crew
 
-Source: TypeAlias = nw.DataFrame | np.ndarray
+Source: TypeAlias = Any  # a Narwhals frame, a two-dimensional array or a CSR matrix
 Column: TypeAlias = nw.Series | np.ndarray
 _TEXT = (nw.String, nw.Categorical, nw.Enum)
 _COST_OF_A_LABEL = 30
 
 
 def as_source(X: Any) -> Source:
-    """X as a data frame or a two-dimensional array, with at least one row and column."""
+    """X with at least one row and column."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+        return X
+    if issparse(X):
+        X = check_array(X.tocsr(), accept_sparse=True, ensure_all_finite=False, input_name="X")
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+        return X
     if isinstance(X, (list, tuple)):
         X = as_array(X)
     elif not isinstance(X, np.ndarray):
@@ -68,6 +77,24 @@ class Schema:
         mask[list(self.levels)] = True
         return mask
 
+    def select(self, columns: np.ndarray | None) -> "Schema":
+        if columns is None:
+            return self
+        chosen = columns.tolist()
+        levels = {at: self.levels[index] for at, index in enumerate(chosen) if index in self.levels}
+        return Schema(len(chosen), self.names and [self.names[index] for index in chosen], levels)
+
+    def check_covers(self, other: "Schema") -> None:
+        """Trees that are added to a model must read its columns as the earlier ones do."""
+        if other.levels.keys() != self.levels.keys():
+            raise ValueError("With warm_start, the same columns must be categorical in each fit.")
+        for index, levels in other.levels.items():
+            if added := set(levels) - set(self.levels[index]):
+                raise ValueError(
+                    f"With warm_start, column {self._name(index)!r} may gain no level, but now "
+                    f"has {reprlib.repr(in_label_order(added))}."
+                )
+
     def check_order(self, source: Source) -> None:
         names = source.columns if isinstance(source, nw.DataFrame) else None
         if names and self.names and names != self.names and set(names) == set(self.names):
@@ -94,6 +121,8 @@ class Schema:
     def _read_columns(
         self, source: Source, on_labels: Callable[[int, np.ndarray, list[Any]], None], crew: Crew
     ) -> np.ndarray:
+        if issparse(source):
+            raise NotImplementedError("Categorical features not supported with sparse inputs")
         numbers, columns = np.empty(source.shape, order="F"), _columns(source)
 
         def read_column(index: int) -> None:
@@ -127,13 +156,13 @@ class Schema:
 
 
 def _columns(source: Source) -> Sequence[Column]:
-    return list(source.T) if isinstance(source, np.ndarray) else list(source.iter_columns())
+    return list(source.T if isinstance(source, np.ndarray) else source.iter_columns())
 
 
-def _as_one_block(source: Source) -> np.ndarray | None:
-    """The table as one array in its own dtype, if it holds nothing but numbers."""
-    whole: np.ndarray | None
-    if isinstance(source, np.ndarray):
+def _as_one_block(source: Source) -> Any:
+    """The table as one matrix in its own dtype if it holds nothing but numbers, else None."""
+    whole: Any
+    if not isinstance(source, nw.DataFrame):
         whole = source
     elif source.implementation.is_pandas():  # the portable schema is slow on thousands of columns
         native = source.to_native()
@@ -166,9 +195,12 @@ def _categorical_columns(source: Source, categorical_features: Any, is_numeric: 
     if chosen.dtype.kind in "iu":
         if chosen.min() < 0 or chosen.max() >= n_columns:
             raise ValueError(
-                f"categorical_features set as integer indices must be in [0, {n_columns - 1}]."
+                "categorical_features set as integer indices must be in [0, n_features - 1], "
+                f"and X has {n_columns} columns."
             )
         return np.unique(chosen).tolist()
+    if chosen.dtype.kind not in "OU":
+        raise ValueError("categorical_features must be an array-like of bool, int or str.")
     names = source.columns if isinstance(source, nw.DataFrame) else []
     if unknown := [name for name in chosen.tolist() if name not in names]:
         raise ValueError(f"categorical_features names {unknown}, but X has no such columns.")

@@ -1,5 +1,6 @@
 """The scikit-learn contract: parameters, validation and fitted attributes. No algorithms."""
 
+from weald.estimators.bagging import BaggingClassifier, BaggingRegressor
 from weald.estimators.forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -14,6 +15,8 @@ from weald.estimators.tree import (
 )
 
 __all__ = [
+    "BaggingClassifier",
+    "BaggingRegressor",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreeClassifier",

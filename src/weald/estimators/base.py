@@ -1,48 +1,48 @@
-"""What every estimator made of our trees does: read the table, and turn leaves into answers."""
+"""What every estimator does: read a table, and fit all or nothing."""
 
-import math
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from weald.encoding.codes import encode
-from weald.encoding.schema import Schema, as_source
-from weald.estimators.parameters import check_parameters, estimator, with_options, words
-from weald.estimators.targets import (
-    Target,
-    as_count,
-    class_factors,
-    read_classes,
-    read_numbers,
-    read_weights,
-)
-from weald.kernels.state import Limits, Sampling
+from weald.encoding.schema import Schema, Source, as_source
+from weald.estimators.parameters import check_parameters, estimator
+from weald.estimators.targets import class_factors, read_weights
 from weald.threads import Crew
-from weald.training.problem import Problem
+from weald.training.problem import Target
 from weald.trees.ensemble import Ensemble
 from weald.trees.predict import leaf_sums
 
-_UNLIMITED = 2**30
-
 
 class TrainingSet(NamedTuple):
-    X: np.ndarray
+    X: Any
     target: Target
     sample_weight: np.ndarray | None
-    rows: np.ndarray | slice  # those with any weight; the others leave no trace in the model
-    weights: np.ndarray | None  # of `rows`, class weights included
+    class_factors: np.ndarray | None
+    rows: np.ndarray | None  # those with any weight, if not all; the others leave no trace
 
     @property
     def n_rows(self) -> int:
-        return len(self.X if self.weights is None else self.weights)
+        return len(self.target.values if self.rows is None else self.rows)
+
+    def kept(self, array: Any) -> Any:
+        return array if array is None or self.rows is None else array[self.rows]
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        """Of the kept rows, class weights included."""
+        if self.sample_weight is None or self.class_factors is None:
+            return self.kept(
+                self.class_factors if self.sample_weight is None else self.sample_weight
+            )
+        return self.kept(self.sample_weight * self.class_factors)
 
 
 @estimator
-class TreeModel(BaseEstimator):
-    """The base of single trees and forests."""
+class Model(BaseEstimator):
+    """The base of all estimators."""
 
     _attributes_text = """
     n_features_in_, feature_names_in_ : int, ndarray
@@ -51,96 +51,99 @@ class TreeModel(BaseEstimator):
         Which columns are categorical; None if none is.
     categories_ : dict
         The sorted levels of each categorical column, by its position.
+    n_outputs_ : int
+        The number of columns of y.
     feature_importances_ : ndarray
         Each column's share of the decrease in impurity. It favours columns with many values.
     """
     _is_ensemble: ClassVar[bool] = False
+    # Attributes that are made on demand from the others, and are not pickled.
+    _caches: ClassVar[tuple[str, ...]] = ()
 
-    criterion: str
-    max_depth: int | None = None
-    min_samples_split: float = 2
-    min_samples_leaf: float = 1
-    min_weight_fraction_leaf: float = 0.0
-    max_features: float | str | None = None
-    max_leaf_nodes: int | None = None
-    min_impurity_decrease: float = 0.0
-    categorical_features: Any = "from_dtype"
-    max_bins: int | None = None
     random_state: Any = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.multi_output = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_ensemble" in vars(self)
+        return "n_outputs_" in self.__dict__
 
-    def _fit_atomically(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: value for k, value in super().__getstate__().items() if k not in self._caches}
+
+    def _fit_atomically(self, *args: Any) -> None:
         """A fit that fails or is interrupted leaves the model as it was."""
         check_parameters(self)
-        before = dict(vars(self))
+        before = dict(self.__dict__)
         try:
-            self._fit(self._read_training_set(X, y, sample_weight))
+            self._fit(*args)
         except BaseException:
             self.__dict__.clear()
             self.__dict__.update(before)
             raise
 
-    def _fit(self, data: TrainingSet) -> None:
-        raise NotImplementedError
+    def _forget(self, *names: str) -> None:
+        for name in names:
+            self.__dict__.pop(name, None)
 
-    def _read_training_set(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
+    def _read_rows(
+        self, X: Any, y: Any, sample_weight: Any, class_weight: Any, goes_on: bool = False
+    ) -> TrainingSet:
+        """The target and the weights, beside X as it was given. A fit that `goes_on` adds trees."""
+        n_rows, factors = X.shape[0], None
+        target, weights = self._read_target(y, n_rows, goes_on), read_weights(sample_weight, n_rows)
+        if goes_on and target.n_columns != self.n_outputs_:
+            raise ValueError("With warm_start, y must keep its number of columns.")
+        self.n_outputs_: int = target.n_columns
+        has_weight = np.full(n_rows, True) if weights is None else weights > 0
+        if class_weight is not None:
+            factors = class_factors(class_weight, target, self._shares_to_balance(weights))
+            has_weight &= factors > 0
+            if not has_weight.any():
+                raise ValueError("class_weight leaves no row with a non-zero weight.")
+        rows = None if has_weight.all() else np.flatnonzero(has_weight)
+        return TrainingSet(X, target, weights, factors, rows)
+
+    def _shares_to_balance(self, sample_weight: np.ndarray | None) -> np.ndarray | None:
+        """As in scikit-learn, a single tree balances the numbers of rows."""
+        return None if sample_weight is None else np.sign(sample_weight)
+
+    def _read_training_set(
+        self, X: Any, y: Any, sample_weight: Any, tree: Any, goes_on: bool = False
+    ) -> TrainingSet:
+        """All as numbers, under the `categorical_features` and `class_weight` of `tree`."""
         source = as_source(X)
-        target = self._read_target(y, len(source))
-        weights = sample_weight = read_weights(sample_weight, len(source))
-        if getattr(self, "class_weight", None) is not None:
-            weights = self._weigh_classes(target, sample_weight)
-        rows = None if weights is None or weights.all() else np.flatnonzero(weights)
-        self._schema, numbers = Schema.learn(source, self.categorical_features, rows, self._crew())
-        validate_data(self, source if isinstance(source, np.ndarray) else X, skip_check_array=True)
-        self.is_categorical_ = self._schema.is_categorical if self._schema.levels else None
-        self.categories_, self.n_outputs_ = self._schema.levels, 1
-        kept = slice(None) if rows is None else rows
-        return TrainingSet(
-            numbers, target, sample_weight, kept, None if weights is None else weights[kept]
+        self._check_columns(X, source, reset=not goes_on)
+        data = self._read_rows(
+            source, y, sample_weight, getattr(tree, "class_weight", None), goes_on
         )
+        schema, numbers = Schema.learn(source, tree.categorical_features, data.rows, self._crew())
+        if goes_on:
+            self._schema.check_covers(schema)
+            numbers = self._schema.read(source, self._crew()) if schema.levels else numbers
+        else:
+            self._set_schema(schema)
+        return data._replace(X=numbers)
 
-    def _weigh_classes(self, target: Target, sample_weight: np.ndarray | None) -> np.ndarray:
-        shares = sample_weight
-        if sample_weight is not None and not self._is_ensemble:
-            shares = np.sign(sample_weight)  # scikit-learn's single trees balance row counts
-        weights = class_factors(self.class_weight, target, shares)
-        weights = weights if sample_weight is None else weights * sample_weight
-        if not weights.any():
-            raise ValueError("class_weight leaves no row with a non-zero weight.")
-        return weights
-
-    def _problem(
-        self, data: TrainingSet, sampling: Sampling, random_cuts: bool, crew: Crew
-    ) -> Problem:
-        table = encode(data.X[data.rows], self._schema.is_categorical, self.max_bins, crew)
-        n_classes = 0 if data.target.classes is None else len(data.target.classes)
-        limits = self._limits(data.n_rows)
-        limits.random_cuts = random_cuts
-        return Problem.pose(table, data.target.values[data.rows], n_classes, sampling, limits)
-
-    def _limits(self, n_rows: int) -> Limits:
-        n_columns, wanted = self.n_features_in_, self.max_features
-        if isinstance(wanted, str):
-            wanted = int({"sqrt": math.sqrt, "log2": math.log2}[wanted](n_columns))
-        self._max_features = n_columns if wanted is None else as_count(wanted, n_columns)
-        leaf_rows = min(as_count(self.min_samples_leaf, n_rows, math.ceil), _UNLIMITED)
-        split_rows = min(as_count(self.min_samples_split, n_rows, math.ceil), _UNLIMITED)
-        return Limits(
-            max_features=min(self._max_features, n_columns),
-            max_depth=min(self.max_depth or _UNLIMITED, _UNLIMITED),
-            max_leaves=min(self.max_leaf_nodes or 0, _UNLIMITED),
-            min_split_rows=max(split_rows, 2 * leaf_rows),
-            min_leaf_rows=leaf_rows,
-            min_leaf_share=self.min_weight_fraction_leaf,
-            min_decrease=self.min_impurity_decrease,
+    def _set_schema(self, schema: Schema) -> None:
+        self._schema, self.categories_, self.n_features_in_ = (
+            schema,
+            schema.levels,
+            schema.n_columns,
         )
+        self.is_categorical_ = schema.is_categorical if schema.levels else None
+
+    def _check_columns(self, X: Any, source: Source, reset: bool) -> None:
+        if not reset:
+            self._schema.check_order(source)
+        if not isinstance(source, np.ndarray):
+            validate_data(self, X, skip_check_array=True, reset=reset)
+        elif reset:
+            self._forget("feature_names_in_")
+        else:
+            validate_data(self, source, skip_check_array=True, reset=False)
 
     def _draw_seed(self) -> int:
         if isinstance(self.random_state, (int, np.integer)):
@@ -148,84 +151,28 @@ class TreeModel(BaseEstimator):
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _fitted_trees(self) -> Ensemble:
-        if not self.__sklearn_is_fitted__():
+        if "_ensemble" not in self.__dict__:
             check_is_fitted(self)
         return self._ensemble
 
-    def _read(self, X: Any) -> np.ndarray:
+    def _read(self, X: Any) -> Any:
         """The numbers of a table to predict. Call `_fitted_trees` first."""
         schema = self._schema
         is_plain = type(X) is np.ndarray and X.dtype.kind in "biuf" and X.ndim == 2 and len(X) > 0
         if is_plain and X.shape[1] == schema.n_columns and not (schema.levels or schema.names):
             return X
         source = as_source(X)
-        schema.check_order(source)
-        checked = source if isinstance(source, np.ndarray) else X
-        validate_data(self, checked, skip_check_array=True, reset=False)
+        self._check_columns(X, source, reset=False)
         return schema.read(source, self._crew())
 
     def _crew(self) -> Crew:
-        return Crew(getattr(self, "n_jobs", None), bool(getattr(self, "verbose", False)))
+        return Crew(self.__dict__.get("n_jobs"), bool(self.__dict__.get("verbose")))
 
-    def _mean_leaf(self, X: Any) -> np.ndarray:
-        trees = self._fitted_trees()
+    def _predicting_trees(self) -> Ensemble:
+        return self._fitted_trees()
+
+    def _mean_outputs(self, X: Any) -> np.ndarray:
+        trees = self._predicting_trees()
         sums = leaf_sums(trees, self._read(X), self._crew())
         sums /= len(trees)
         return sums
-
-
-class Classifier(ClassifierMixin):
-    """Classes and their probabilities, from the mean leaf."""
-
-    _attributes_text = """
-    classes_, n_classes_ : ndarray, int
-        The sorted labels, and their number.
-    """
-    _parameters: ClassVar = with_options("criterion", words("gini"))
-
-    def _read_target(self, y: Any, n_rows: int) -> Target:
-        target = read_classes(y, n_rows, self._is_ensemble)
-        assert target.classes is not None
-        self.classes_, self.n_classes_ = target.classes, len(target.classes)
-        return target
-
-    def _answers(self, means: np.ndarray) -> np.ndarray:
-        """Up to two classes have one output: the share of the second."""
-        if self.n_classes_ > 2:
-            return means
-        return np.concatenate((1 - means, means)[: self.n_classes_], axis=1)
-
-    def _decide(self, answers: np.ndarray) -> np.ndarray:
-        return self.classes_.take(answers.argmax(axis=1))
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each class, in the order of `classes_`."""
-        return self._answers(self._mean_leaf(X))
-
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithm of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each row."""
-        return self._decide(self.predict_proba(X))
-
-
-class Regressor(RegressorMixin):
-    """Numbers, from the mean leaf."""
-
-    _parameters: ClassVar = with_options("criterion", words("squared_error"))
-
-    def _read_target(self, y: Any, n_rows: int) -> Target:
-        return read_numbers(y, n_rows, self._is_ensemble)
-
-    def _answers(self, means: np.ndarray) -> np.ndarray:
-        return means[:, 0]
-
-    def _decide(self, answers: np.ndarray) -> np.ndarray:
-        return answers
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The predicted target of each row."""
-        return self._answers(self._mean_leaf(X))

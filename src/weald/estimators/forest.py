@@ -1,15 +1,16 @@
 """Random forests and extra-trees."""
 
 import dataclasses
+import functools
+import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.metrics import accuracy_score, r2_score
 
-from weald.estimators.base import Classifier, Regressor, TrainingSet, TreeModel
-from weald.estimators.out_of_bag import score_out_of_bag
-from weald.estimators.parameters import estimator
-from weald.estimators.targets import as_count
+from weald.estimators.answers import Classifier, Regressor
+from weald.estimators.averaging import Averaging
+from weald.estimators.growth import TreeShape
+from weald.estimators.parameters import NONE, estimator, instance, with_options, words
 from weald.estimators.tree import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -17,177 +18,93 @@ from weald.estimators.tree import (
     ExtraTreeRegressor,
     SingleTree,
 )
-from weald.kernels.state import Sampling
-from weald.threads import Crew
-from weald.training.averaging import grow_independently, out_of_bag_sums
-from weald.training.sampling import bootstrap, every_row, tree_streams
-from weald.trees.ensemble import Ensemble, join
-from weald.trees.predict import leaf_indices
+from weald.training.sampling import balancing_factors
+from weald.trees.predict import decision_paths, leaf_indices
 
-# With this many draws for each row a bag is the weights themselves, and more only cost time.
-_MOST_DRAWS_A_ROW = 100
+_TREE_PARAMETERS = {field.name for field in dataclasses.fields(TreeShape)} - {"random_state"}
 
 
 @estimator
-class Forest(TreeModel):
+class Forest(Averaging, TreeShape):
     """The base of forests."""
 
-    _attributes_text = """
-    estimators_ : list
-        The trees, as views made on first use. They number the classes from 0.
-    oob_score_ : float
-        With `oob_score`: the score of the training rows that some tree left out.
-    """
-    _is_ensemble = True
     _tree_type: ClassVar[type[SingleTree]]
-    _out_of_bag_name: ClassVar[str]
-    _default_metric: ClassVar[Any]
 
     n_estimators: int = dataclasses.field(default=100, kw_only=False)
-    bootstrap: bool = True
-    max_samples: float | None = None
-    oob_score: Any = False
-    n_jobs: int | None = None
-    verbose: int = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. A row of weight zero is left out."""
         self._fit_atomically(X, y, sample_weight)
         return self
 
-    def _fit(self, data: TrainingSet) -> None:
-        for stale in "_members", "oob_score_", self._out_of_bag_name:
-            self.__dict__.pop(stale, None)
-        crew, sampling = self._crew(), self._sampling(data)
-        problem = self._problem(data, sampling, self._tree_type.splitter == "random", crew)
-        streams = tree_streams(self._draw_seed(), self.n_estimators)
-        self._ensemble = grow_independently(problem, streams, crew)
-        if self.oob_score:
-            self._score_out_of_bag(data, sampling, streams, crew)
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        if not self.bootstrap and self.max_samples is not None:
+            raise ValueError(
+                "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
+                "`bootstrap=True` or set `max_sample=None`."
+            )
+        goes_on, tree, class_weight = (
+            self._goes_on(),
+            self.estimator,
+            self.__dict__.get("class_weight"),
+        )
+        if self.warm_start and isinstance(class_weight, str):
+            message = "With warm_start, balanced class weights follow each fit's own rows."
+            warnings.warn(message, UserWarning, stacklevel=4)
+        if goes_on and self.n_estimators == len(self) and not self.oob_score:
+            return
+        balances_bags = class_weight == "balanced_subsample" and self.bootstrap
+        reading = self.estimator
+        reading.class_weight = None if balances_bags else class_weight
+        data = self._read_training_set(X, y, sample_weight, reading, goes_on)
 
-    def _sampling(self, data: TrainingSet) -> Sampling:
-        n_rows = data.n_rows
-        if not self.bootstrap:
-            if self.max_samples is not None:
-                raise ValueError("`max_samples` cannot be set if `bootstrap=False`.")
-            if self.oob_score:
-                raise ValueError("Out of bag estimation only available if bootstrap=True")
-            return every_row(n_rows, data.weights)
-        total = n_rows if data.weights is None else data.weights.sum()
-        total = np.clip(round(total, 6), n_rows, _MOST_DRAWS_A_ROW * n_rows)
-        n_draws = n_rows if self.max_samples is None else as_count(self.max_samples, total)
-        return bootstrap(n_rows, n_draws, data.weights)
+        weights, reweigh = data.weights, None
+        if balances_bags:
+            reweigh = functools.partial(balancing_factors, data.kept(data.target.values))
+        bags = self._bags(data, weights if self.bootstrap else None)
+        draws, copy_weights = self._new_draws(data, bags), None if self.bootstrap else weights
+        self._add_trees(tree, data, draws, copy_weights, reweigh)
+        self.estimator_ = tree
+        self._score_out_of_bag(data)
 
-    def _score_out_of_bag(
-        self, data: TrainingSet, sampling: Sampling, streams: np.ndarray, crew: Crew
-    ) -> None:
-        sums, votes = out_of_bag_sums(self._ensemble, data.X, sampling, data.rows, streams, crew)
-        answers = self._answers(sums / np.where(votes > 0, votes, np.nan)[:, None])
-        setattr(self, self._out_of_bag_name, answers)
-        metric = self.oob_score if callable(self.oob_score) else type(self)._default_metric
-        self.oob_score_ = score_out_of_bag(data, self._decide(answers), votes > 0, metric)
+    def _shares_to_balance(self, sample_weight: np.ndarray | None) -> np.ndarray | None:
+        return sample_weight
 
     @property
-    def estimator_(self) -> SingleTree:
+    def estimator(self) -> SingleTree:
         """An unfitted tree with the forest's parameters."""
-        self._fitted_trees()
-        shared = {field.name for field in dataclasses.fields(TreeModel)} - {"random_state"}
-        return self._tree_type(**{name: getattr(self, name) for name in shared})
-
-    @property
-    def estimators_(self) -> list[SingleTree]:
-        trees = self._fitted_trees()
-        if "_members" not in vars(self):
-            self._packed_members = [self._member(trees.part(i, i + 1)) for i in range(len(trees))]
-            self._members = list(self._packed_members)
-        return self._members
-
-    @estimators_.setter
-    def estimators_(self, members: list[SingleTree]) -> None:
-        self._members, self._packed_members = members, []
-
-    def _member(self, tree: Ensemble) -> SingleTree:
-        member = self.estimator_
-        for name in "n_features_in_", "n_outputs_", "is_categorical_", "categories_", "_schema":
-            setattr(member, name, getattr(self, name))
-        member._ensemble, member.max_features_ = tree, self._max_features
-        if self.categories_ and hasattr(self, "feature_names_in_"):
-            member.feature_names_in_ = self.feature_names_in_
-        if isinstance(self, Classifier):
-            member.classes_ = np.arange(self.n_classes_, dtype=float)
-            member.n_classes_ = self.n_classes_
-        return member
-
-    def _fitted_trees(self) -> Ensemble:
-        """Programs trim and merge forests by editing `estimators_`, so follow such edits."""
-        trees = super()._fitted_trees()
-        if "_members" in vars(self) and self._members != self._packed_members:
-            if not self._members or not all(self._could_hold(m) for m in self._members):
-                raise ValueError(
-                    "estimators_ must hold weald trees with the forest's columns, categories and "
-                    "classes."
-                )
-            self._ensemble = join([member._ensemble for member in self._members])
-            self._packed_members, trees = list(self._members), self._ensemble
-        return trees
-
-    def _could_hold(self, member: Any) -> bool:
-        same_classes = getattr(member, "n_classes_", 0) == getattr(self, "n_classes_", 0)
-        return isinstance(member, SingleTree) and member._schema == self._schema and same_classes
-
-    def __getstate__(self) -> dict[str, Any]:
-        if self.__sklearn_is_fitted__():
-            self._fitted_trees()
-        views = "_members", "_packed_members"
-        return {name: value for name, value in super().__getstate__().items() if name not in views}
-
-    def __len__(self) -> int:
-        return len(self._fitted_trees())
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        members = self.estimators_
-        cost = len(self._ensemble.nodes) * 50
-        total = np.sum(self._crew().map(lambda tree: tree.feature_importances_, members, cost), 0)
-        return total / (total.sum() or 1.0)
+        return self._tree_type(**{name: getattr(self, name) for name in _TREE_PARAMETERS})
 
     def apply(self, X: Any) -> np.ndarray:
         """The node number of the leaf that each row reaches in each tree."""
         return leaf_indices(self._fitted_trees(), self._read(X), self._crew())
+
+    def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
+        """A sparse matrix of rows by the nodes that they visit, and where each tree starts."""
+        trees = self._fitted_trees()
+        return decision_paths(trees, self._read(X), self._crew()), trees.starts["node"].copy()
 
 
 @estimator
 class ForestClassifier(Classifier, Forest):
     """The base of classification forests."""
 
-    _attributes_text = """
-    oob_decision_function_ : ndarray
-        With `oob_score`: each training row's probabilities by the trees that left it out, or NaN.
-    """
-    _out_of_bag_name = "oob_decision_function_"
-    _default_metric = accuracy_score
+    _parameters: ClassVar = with_options(
+        "class_weight",
+        instance("dict or list of dicts", dict, list),
+        words("balanced", "balanced_subsample"),
+        NONE,
+    )
 
     criterion: str = "gini"
     max_features: float | str | None = "sqrt"
     class_weight: Any = None
+    voting: str = "soft"
 
 
 @estimator
 class ForestRegressor(Regressor, Forest):
     """The base of regression forests."""
-
-    _attributes_text = """
-    oob_prediction_ : ndarray
-        With `oob_score`: each training row's prediction by the trees that left it out, or NaN.
-    """
-    _out_of_bag_name = "oob_prediction_"
-    _default_metric = r2_score
 
     criterion: str = "squared_error"
     max_features: float | str | None = 1.0

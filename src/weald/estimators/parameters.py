@@ -1,5 +1,6 @@
 """Every parameter's allowed values and documentation, each written once."""
 
+import functools
 import inspect
 import math
 import textwrap
@@ -13,8 +14,8 @@ import numpy as np
 Estimator = TypeVar("Estimator", bound=type)
 
 
-class ParameterError(ValueError, TypeError):
-    """A parameter's value is not one that it may take."""
+class BadArgument(ValueError, TypeError):
+    """scikit-learn raises now one of these, now the other, and programs catch either."""
 
 
 class Option(NamedTuple):
@@ -24,12 +25,18 @@ class Option(NamedTuple):
 
 def whole(least: int) -> Option:
     return Option(
-        f"int >= {least}", lambda value: isinstance(value, Integral) and int(value) >= least
+        f"an int in the range [{least}, inf)",
+        lambda value: isinstance(value, Integral) and int(value) >= least,
     )
 
 
+def _float_range(opening: str, least: float, most: float) -> str:
+    closing = "]" if most < math.inf else ")"
+    return f"a float in the range {opening}{float(least)}, {float(most)}{closing}"
+
+
 def number(least: float, most: float = math.inf) -> Option:
-    text = f"float in [{least}, {most}]" if most < math.inf else f"float >= {least}"
+    text = _float_range("[", least, most)
     return Option(text, lambda value: isinstance(value, Real) and least <= float(value) <= most)
 
 
@@ -38,7 +45,7 @@ def share(most: float = 1) -> Option:
         is_float = isinstance(value, Real) and not isinstance(value, Integral)
         return is_float and 0 < value <= most and math.isfinite(value)
 
-    return Option(f"float in (0, {most}]" if most < math.inf else "float > 0", accepts)
+    return Option(_float_range("(", 0, most), accepts)
 
 
 def words(*choices: str) -> Option:
@@ -60,8 +67,17 @@ class Parameter(NamedTuple):
 
 
 PARAMETERS = {
-    "n_estimators": Parameter([whole(1)], "How many trees to grow."),
-    "criterion": Parameter([], "The impurity that a split should lower."),
+    "estimator": Parameter(
+        [Option("estimator", lambda v: hasattr(v, "fit") and hasattr(v, "predict")), NONE],
+        "What to fit copies of; by default a decision tree. A weald or scikit-learn tree runs on "
+        "weald's engine, and anything else through joblib.",
+    ),
+    "n_estimators": Parameter([whole(1)], "How many members to fit."),
+    "criterion": Parameter(
+        [],
+        "The impurity that a split should lower. 'log_loss' is 'entropy'. Under 'absolute_error' a "
+        "leaf predicts its median.",
+    ),
     "splitter": Parameter(
         [words("best", "random")],
         "Take the best cut in each candidate column, or one drawn at random between the node's "
@@ -90,24 +106,44 @@ PARAMETERS = {
         [number(0)],
         "The least that a split must lower the impurity, times the node's share of the weight.",
     ),
+    "ccp_alpha": Parameter(
+        [number(0)],
+        "Prune the branches that lower the impurity by no more than this for each leaf they add.",
+    ),
+    "monotonic_cst": Parameter(
+        [ARRAY, NONE],
+        "For each column, 1 or -1 if the prediction may only rise or only fall with it, else 0. "
+        "For one output, or for the second of two classes.",
+    ),
     "bootstrap": Parameter(
         [BOOL],
-        "Give each tree rows drawn with replacement, in proportion to their weights. Otherwise "
-        "each tree sees every row.",
+        "Draw each member's rows with replacement, in proportion to their weights. Otherwise a "
+        "forest gives each tree every row, and bagging draws without replacement.",
+    ),
+    "bootstrap_features": Parameter([BOOL], "Draw each member's columns with replacement."),
+    "voting": Parameter(
+        [words("soft", "hard")],
+        "Average the members' probabilities, or count the classes that they predict. Out-of-bag "
+        "results follow the same rule.",
+    ),
+    "warm_start": Parameter(
+        [BOOL], "Keep the members of the last fit, and add more up to `n_estimators`."
     ),
     "max_samples": Parameter(
         [whole(1), share(math.inf), NONE],
-        "How many rows each bootstrap draws; by default as many as there are. A float is a share "
+        "How many rows each member draws; by default as many as there are. A float is a share "
         "of the rows, or of the total weight if that is larger.",
     ),
     "oob_score": Parameter(
         [BOOL, Option("callable", callable)],
-        "Predict each training row from the trees that left it out, and score the result: by "
+        "Predict each training row from the members that left it out, and score the result: by "
         "accuracy or R², or by a function of `(y_true, y_pred)`.",
     ),
     "class_weight": Parameter(
-        [instance("dict", dict), words("balanced"), NONE],
-        "A factor on the weight of each class's rows. 'balanced' makes the classes weigh the same.",
+        [instance("dict or list of dicts", dict, list), words("balanced"), NONE],
+        "A factor on the weight of each class's rows; a list has a dict for each column of y. "
+        "'balanced' makes the classes weigh the same, and a forest's 'balanced_subsample' does so "
+        "within each bag.",
     ),
     "categorical_features": Parameter(
         [words("from_dtype"), ARRAY, NONE],
@@ -123,7 +159,7 @@ PARAMETERS = {
     "n_jobs": Parameter(
         [Option("non-zero int", lambda value: isinstance(value, Integral) and value != 0), NONE],
         "The number of threads; -1 is all cores, -2 all but one. None takes those that the process "
-        "may use. It never changes a result.",
+        "may use, or one joblib job for members that are not trees. It never changes a result.",
     ),
     "random_state": Parameter(
         [whole(0), instance("RandomState", np.random.RandomState), NONE],
@@ -133,6 +169,12 @@ PARAMETERS = {
 }
 
 
+def as_count(size: Any, total: float, rounding: Callable[[float], int] = int) -> int:
+    """A parameter that is a count, or as a float a share of `total`; at least 1."""
+    return max(int(size) if isinstance(size, Integral) else rounding(size * total), 1)
+
+
+@functools.cache
 def _rules(estimator_type: type) -> dict[str, Parameter]:
     """A class's `_parameters` replace the shared entries of the same name."""
     rules = dict(PARAMETERS)
@@ -150,11 +192,13 @@ def _allowed(parameter: Parameter) -> str:
 
 
 def check_parameters(estimator: Any) -> None:
-    rules = _rules(type(estimator))
-    for name in rules.keys() & estimator.__dataclass_fields__.keys():
+    rules = _rules(type(estimator))  # type: ignore[arg-type]
+    for name in sorted(
+        rules.keys() & estimator.__dataclass_fields__.keys() & vars(estimator).keys()
+    ):
         value = getattr(estimator, name)
         if not any(option.accepts(value) for option in rules[name].options):
-            raise ParameterError(
+            raise BadArgument(
                 f"The {name!r} parameter of {type(estimator).__name__} must be "
                 f"{_allowed(rules[name])}. Got {value!r} instead."
             )

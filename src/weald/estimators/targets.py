@@ -1,67 +1,81 @@
 """Checking and encoding `y` and the weights."""
 
 import warnings
-from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import check_array
 
 from weald.encoding.labels import as_array, factorize
+from weald.estimators.parameters import BadArgument
+from weald.training.problem import Target
+from weald.training.sampling import balancing_factors
+
+_TO_THE_CALLER = 7  # frames from a warning here to the program's call of `fit`
 
 
-class Target(NamedTuple):
-    values: np.ndarray  # float64: numbers, or positions in `classes`
-    classes: np.ndarray | None = None
-
-
-def _as_column(y: Any, n_rows: int, warn_of_2d: bool) -> nw.Series | np.ndarray:
+def _as_columns(y: Any, n_rows: int, warn_of_2d: bool) -> list[Any]:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if issparse(y):
-        raise ValueError("sparse multilabel-indicator for y is not supported.")
-    column = (
-        y if isinstance(y, np.ndarray) else nw.from_native(y, series_only=True, pass_through=True)
+        raise BadArgument("sparse multilabel-indicator for y is not supported.")
+    held = (
+        y if isinstance(y, np.ndarray) else nw.from_native(y, allow_series=True, pass_through=True)
     )
-    if not isinstance(column, nw.Series):
-        column = np.atleast_1d(as_array(y))
-        if column.shape[1:] == (1,):
-            column = column[:, 0]
-            if warn_of_2d:
-                message = "A column-vector y was passed when a 1d array was expected."
-                warnings.warn(message, DataConversionWarning, stacklevel=5)
-        if column.ndim != 1:
-            raise ValueError(f"y should be a 1d array, not one of shape {column.shape}.")
-    if len(column) != n_rows:
-        raise ValueError(
-            f"Number of labels={len(column)} does not match number of samples={n_rows}"
+    columns: list[Any]
+    if isinstance(held, (nw.Series, nw.DataFrame)):
+        shape, columns = (
+            held.shape,
+            [held] if isinstance(held, nw.Series) else [*held.iter_columns()],
         )
-    return column
+    else:
+        array = np.atleast_1d(as_array(y))
+        shape, columns = array.shape, [array] if array.ndim == 1 else list(array.T)
+    if len(shape) > 2 or not columns:
+        raise ValueError(f"y should be a 1d or 2d array with a column, not of shape {shape}.")
+    if shape[0] != n_rows:
+        raise ValueError(f"Number of labels={shape[0]} does not match number of samples={n_rows}")
+    if shape[1:] == (1,) and warn_of_2d:
+        message = "A column-vector y was passed when a 1d array was expected. Please ravel it."
+        warnings.warn(message, DataConversionWarning, stacklevel=_TO_THE_CALLER)
+    return columns
 
 
-def read_numbers(y: Any, n_rows: int, warn_of_2d: bool) -> Target:
-    column = _as_column(y, n_rows, warn_of_2d)
-    return Target(_finite(column.to_numpy() if isinstance(column, nw.Series) else column, "y"))
+def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:
+    return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
 
 def _finite(cells: Any, name: str) -> np.ndarray:
-    if np.iscomplexobj(cells):
-        raise ValueError(f"Complex data not supported in {name}.")
+    cells = cells.to_numpy() if isinstance(cells, nw.Series) else np.asarray(cells)
+    if cells.dtype.kind in "cmM":
+        raise ValueError(f"Complex data not supported, nor dates: {name} has dtype {cells.dtype}.")
     try:
         numbers = np.array(cells, np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers, but: {error}") from None
     if not np.isfinite(numbers).all():
-        first = np.argwhere(~np.isfinite(np.atleast_1d(numbers)))[0, 0]
-        kind = "NaN" if np.isnan(np.atleast_1d(numbers)[first]).any() else "infinity"
+        first = np.isfinite(numbers).argmin()
+        kind = "NaN" if np.isnan(numbers.flat[first]) else "infinity"
         raise ValueError(f"Input {name} contains {kind}, first in row {first}.")
     return numbers
 
 
+def read_numbers(y: Any, n_rows: int, warn_of_2d: bool) -> Target:
+    return Target(_side_by_side([_finite(c, "y") for c in _as_columns(y, n_rows, warn_of_2d)]), [])
+
+
 def read_classes(y: Any, n_rows: int, warn_of_2d: bool) -> Target:
-    column = _as_column(y, n_rows, warn_of_2d)
+    read = [_read_labels(column) for column in _as_columns(y, n_rows, warn_of_2d)]
+    if n_rows > 20 and len(read) == 1 and len(read[0][1]) > round(n_rows / 2):
+        message = "The number of unique classes is greater than 50% of the number of samples."
+        warnings.warn(f"{message} Is y a quantity?", UserWarning, stacklevel=_TO_THE_CALLER - 1)
+    return Target(_side_by_side([positions for positions, _ in read]), [c for _, c in read])
+
+
+def _read_labels(column: nw.Series | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     positions, labels = factorize(column)
     if positions.min() < 0:
         raise ValueError(f"Input y contains NaN or a missing label in row {positions.argmin()}.")
@@ -72,26 +86,39 @@ def read_classes(y: Any, n_rows: int, warn_of_2d: bool) -> Target:
         classes = np.array(labels, column.dtype)
     else:
         classes = np.array(labels, object if all(is_text) else None)
-    if classes.dtype.kind in "fc" and (_finite(classes, "y") % 1).any():
+    if classes.dtype.kind in "fc" and (_finite(classes[positions], "y") % 1).any():
         raise ValueError(
             "Unknown label type: continuous. A classifier needs classes, not a quantity; "
             "use a regressor, or turn the labels into text."
         )
-    classes, order = np.unique(classes, return_inverse=True)
-    if n_rows > 20 and len(classes) > round(n_rows / 2):
-        message = "The number of unique classes is greater than 50% of the number of samples."
-        warnings.warn(f"{message} Is y a quantity?", UserWarning, stacklevel=4)
-    return Target(order.astype(np.float64)[positions], classes)
+    order = np.argsort(classes)
+    return order.argsort().astype(np.float64)[positions], classes[order]
+
+
+def among_classes(target: Target, known: list[np.ndarray]) -> Target:
+    """The target in terms of the classes that a model already has."""
+    if len(known) != len(target.classes):
+        raise ValueError("With warm_start, y must keep its number of columns.")
+    columns = list(target.values.reshape(len(target.values), -1).T)
+    for index, (old, new) in enumerate(zip(known, target.classes, strict=True)):
+        if added := set(new.tolist()) - set(old.tolist()):
+            raise ValueError(f"With warm_start, y may gain no class, but now has {sorted(added)}.")
+        columns[index] = np.searchsorted(old, new).astype(float)[columns[index].astype(np.intp)]
+    return Target(_side_by_side(columns), known)
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
-    weights = _finite(np.asarray(sample_weight), "sample_weight")
-    if weights.ndim == 0:
-        weights = np.full(n_rows, weights)
+    given = np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
+    weights = check_array(
+        given, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
+    )
     if weights.ndim > 1:
-        raise ValueError("Sample weights must be 1D array or scalar.")
+        raise ValueError(
+            f"Sample weights must be 1D array or scalar, got {weights.ndim}D array. Expected "
+            f"either a scalar value or a 1D array of length {n_rows}."
+        )
     if len(weights) != n_rows:
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
     if weights.min() < 0:
@@ -105,23 +132,27 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
 
 def class_factors(class_weight: Any, target: Target, shares: np.ndarray | None) -> np.ndarray:
     """Each row's factor under `class_weight`. To balance, a row counts as its share."""
-    assert target.classes is not None
-    labels, classes = target.values.astype(np.intp), target.classes.tolist()
     if isinstance(class_weight, str):
-        totals = np.bincount(labels, shares, len(classes))
-        mean = totals.sum() / np.count_nonzero(totals)
-        return (mean / np.where(totals > 0, totals, np.inf))[labels]
-    unknown = [label for label in class_weight if label not in classes]
-    if unknown and (unweighted := [label for label in classes if label not in class_weight]):
+        return balancing_factors(target.values, shares)
+    if isinstance(class_weight, dict) and target.n_columns > 1:
+        raise ValueError("For multi-output, class_weight should be a list of dicts, or 'balanced'.")
+    each = [class_weight] if isinstance(class_weight, dict) else class_weight
+    if len(each) != target.n_columns:
         raise ValueError(
-            f"The classes, {unweighted}, are not in class_weight, which has {unknown}."
+            "For multi-output, number of elements in class_weight should match number of outputs. "
+            f"Got {len(each)} element(s) while having {target.n_columns} outputs."
         )
-    factors = _finite([class_weight.get(label, 1) for label in classes], "class_weight")
-    if factors.min() < 0:
-        raise ValueError("Negative values in class_weight.")
-    return factors[labels]
-
-
-def as_count(size: Any, total: float, rounding: Any = int) -> int:
-    """A parameter that is a count, or as a float a share of `total`; at least 1."""
-    return max(int(size if isinstance(size, Integral) else rounding(size * total)), 1)
+    product = np.ones(len(target.values))
+    columns = target.values.reshape(len(product), -1).T.astype(np.intp)
+    for given, classes, column in zip(each, target.classes, columns, strict=True):
+        labels = classes.tolist()
+        unknown = [label for label in given if label not in labels]
+        if unknown and (lacking := [label for label in labels if label not in given]):
+            raise ValueError(
+                f"The classes, {lacking}, are not in class_weight, which has {unknown}."
+            )
+        factors = _finite([given.get(label, 1) for label in labels], "class_weight")
+        if factors.min() < 0:
+            raise ValueError("Negative values in class_weight.")
+        product *= factors[column]
+    return product

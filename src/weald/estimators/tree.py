@@ -1,20 +1,39 @@
 """Single trees."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.utils import Bunch
+from sklearn.utils.metadata_routing import UNUSED
 
-from weald.estimators.base import Classifier, Regressor, TrainingSet, TreeModel
+from weald.estimators.answers import Classifier, Regressor
+from weald.estimators.growth import TreeShape, candidate_count, pose_problem
 from weald.estimators.parameters import estimator
 from weald.training.averaging import grow_independently
-from weald.training.sampling import every_row, tree_streams
-from weald.trees.predict import leaf_indices
+from weald.training.sampling import Bags
+from weald.trees.edit import pruned, pruning_path
+from weald.trees.ensemble import Ensemble
+from weald.trees.predict import decision_paths, leaf_indices
 from weald.trees.view import Tree
 
 
+def new_view(model: Any, tree: Ensemble) -> Tree:
+    n_classes = [len(labels) for labels in model._classes()]
+    return Tree(tree, model.n_features_in_, model.n_outputs_, n_classes)
+
+
+def pruner(model: Any, alpha: float) -> Any:
+    """A function that prunes one of the model's trees, or None if there is nothing to do."""
+    return (lambda tree: pruned(new_view(model, tree), alpha)) if alpha else None
+
+
 @estimator
-class SingleTree(TreeModel):
-    """The base of single trees."""
+class SingleTree(TreeShape):
+    """The base of single trees.
+
+    `check_input` is accepted wherever scikit-learn has it, but input is always checked.
+    """
 
     _attributes_text = """
     tree_ : weald.trees.view.Tree
@@ -22,44 +41,60 @@ class SingleTree(TreeModel):
     max_features_ : int
         The number that `max_features` came to.
     """
+    _caches = ("_view",)
+    __metadata_request__fit: ClassVar = {"check_input": UNUSED}
+    __metadata_request__predict: ClassVar = {"check_input": UNUSED}
+    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
     splitter: str = "best"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. A row of weight zero is left out."""
         self._fit_atomically(X, y, sample_weight)
         return self
 
-    def _fit(self, data: TrainingSet) -> None:
-        crew, sampling = self._crew(), every_row(data.n_rows, data.weights)
-        problem = self._problem(data, sampling, self.splitter == "random", crew)
-        self._ensemble = grow_independently(problem, tree_streams(self._draw_seed(), 1), crew)
-        self.max_features_ = self._max_features
-        self.__dict__.pop("_view", None)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_view"}
-
-    def _new_view(self) -> Tree:
-        return Tree(self._fitted_trees(), self.n_features_in_, getattr(self, "n_classes_", 0))
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        self._forget("_view", "_draw")
+        data, crew = self._read_training_set(X, y, sample_weight, self), self._crew()
+        is_categorical, n_columns = self._schema.is_categorical, self.n_features_in_
+        problem = pose_problem(self, data, data.weights, is_categorical, n_columns, crew)
+        bags, seeds = Bags(data.n_rows, data.n_rows, False), np.array([self._draw_seed() % 2**63])
+        finish = pruner(self, self.ccp_alpha)
+        self._ensemble = grow_independently(problem, bags, seeds, crew, finish=finish)
+        self.max_features_ = candidate_count(self, n_columns)
 
     @property
     def tree_(self) -> Tree:
-        if "_view" not in vars(self):
-            self._view = self._new_view()
+        if "_view" not in self.__dict__:
+            self._view = new_view(self, self._fitted_trees())
         return self._view
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        return self._new_view().compute_feature_importances()
+        return new_view(self, self._fitted_trees()).compute_feature_importances()
 
-    def apply(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
+        """The most probable class, or the predicted target, of each row."""
+        return self._decide(self._answers(self._mean_outputs(X)))
+
+    def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The node number of the leaf that each row reaches."""
         return leaf_indices(self._fitted_trees(), self._read(X), self._crew())[:, 0]
 
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
+        """A sparse matrix of rows by nodes, with a 1 where a row passes through a node."""
+        return decision_paths(self._fitted_trees(), self._read(X), self._crew())
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """`ccp_alphas`, at each of which the tree loses a branch, and its `impurities` then."""
+        alphas, impurities = pruning_path(
+            clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight).tree_
+        )
+        return Bunch(ccp_alphas=alphas, impurities=impurities)
+
     def get_depth(self) -> int:
         """The most splits on a path from the root to a leaf."""
-        return self._new_view().max_depth
+        return new_view(self, self._fitted_trees()).max_depth
 
     def get_n_leaves(self) -> int:
         """The number of leaves."""
@@ -73,12 +108,20 @@ class DecisionTreeClassifier(Classifier, SingleTree):
     criterion: str = "gini"
     class_weight: Any = None
 
+    predict = SingleTree.predict
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        """The probability of each class, in the order of `classes_`; a list for several outputs."""
+        return super().predict_proba(X)
+
 
 @estimator
 class DecisionTreeRegressor(Regressor, SingleTree):
     """A regression tree in which every numeric split is the best there is."""
 
     criterion: str = "squared_error"
+
+    predict = SingleTree.predict
 
 
 @estimator

@@ -45,19 +45,19 @@ def fill_bag(g: Grower, tree_stream: int, root: Draft) -> None:
     if size_of(twins) == 0:
         for row in range(g.sampling.n_rows):
             drawn, copies[row] = copies[row], 0
-            weight = weights[row] if size_of(weights) else float(drawn)
+            weight = drawn * (weights[row] if size_of(weights) else 1.0)
             entries[size].row = row
             store(channels, size * LANES, vector(1.0, weight, 0.0, 0.0))
-            size += drawn > 0
+            size += weight > 0
     else:
         n_groups = 0
         for row in range(g.sampling.n_rows):
             drawn, copies[row], group = copies[row], 0, twins[row]
-            weight = weights[row] if size_of(weights) else float(drawn)
+            weight = drawn * (weights[row] if size_of(weights) else 1.0)
             if group == n_groups:
                 entries[group].row, n_groups = row, n_groups + 1
                 store(channels, group * LANES, splat(0.0))
-            add_to(channels, group * LANES, vector(float(min(drawn, 1)), weight, 0.0, 0.0))
+            add_to(channels, group * LANES, vector(1.0 * (weight > 0), weight, 0.0, 0.0))
         for group in range(n_groups):
             entries[size].row = entries[group].row
             store(channels, size * LANES, load(channels, group * LANES))

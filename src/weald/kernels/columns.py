@@ -1,11 +1,11 @@
-"""Reading a node's codes from the table."""
+"""Reading a node's codes from a dense table."""
 
 import numpy as np
 
 from weald.kernels.native.compiler import inlined
 from weald.kernels.native.memory import Buffer, tail, word_at
-from weald.kernels.native.vectors import LANES, bits, greater, lesser, splat, store, vector
-from weald.kernels.state import MISSING, Grower, Table
+from weald.kernels.native.vectors import LANES, Vector, bits, greater, lesser, splat, store, vector
+from weald.kernels.state import MISSING, Batch, Grower, Table
 
 NO_CODE = 2**31 - 1
 
@@ -28,25 +28,39 @@ def _code_mask(table: Table) -> int:
 
 
 @inlined
-def read_batch(g: Grower) -> int:
-    """Read the batch's codes and their range. Returns a bit for each lane that is not constant."""
+def no_ranges() -> tuple[Vector, Vector, Vector]:
+    """The least code of each lane, the least but MISSING less one, and the greatest, so far."""
+    return splat(NO_CODE), splat(NO_CODE - 1), splat(MISSING)
+
+
+@inlined
+def widen(ranges: tuple[Vector, Vector, Vector], code: Vector) -> tuple[Vector, Vector, Vector]:
+    below = (code - 1) & NO_CODE  # MISSING wraps around to the top
+    return lesser(ranges[0], code), lesser(ranges[1], below), greater(ranges[2], code)
+
+
+@inlined
+def note_ranges(batch: Batch, ranges: tuple[Vector, Vector, Vector]) -> None:
+    least, below_low, high = ranges
+    store(batch.low, 0, lesser(below_low + 1, high))
+    store(batch.high, 0, high)
+    batch.with_missing, batch.live = bits(least == MISSING), bits(least != high)
+
+
+@inlined
+def read_batch(g: Grower) -> None:
     batch, entries, size = g.batch, g.node.entries, g.node.size
     a, stride = _column(g.table, batch.columns[0], size)
     b, _ = _column(g.table, batch.columns[1], size)
     c, _ = _column(g.table, batch.columns[2], size)
     d, _ = _column(g.table, batch.columns[3], size)
-    codes, mask = batch.codes, _code_mask(g.table)
-    least, below_low, high = splat(NO_CODE), splat(NO_CODE - 1), splat(MISSING)
+    codes, mask, ranges = batch.codes, _code_mask(g.table), no_ranges()
     for i in range(size):
         at = entries[i].row * stride
         code = vector(word_at(a, at), word_at(b, at), word_at(c, at), word_at(d, at)) & mask
         store(codes, i * LANES, code)
-        least, high = lesser(least, code), greater(high, code)
-        below_low = lesser(below_low, (code - 1) & NO_CODE)  # MISSING wraps to the top
-    store(batch.low, 0, lesser(below_low + 1, high))
-    store(batch.high, 0, high)
-    batch.with_missing = bits(least == MISSING)
-    return bits(least != high)
+        ranges = widen(ranges, code)
+    note_ranges(batch, ranges)
 
 
 @inlined

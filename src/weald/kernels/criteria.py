@@ -7,6 +7,8 @@ Gini and squared error are one score. With t the left side's sums less its share
 Both kernels subtract `removed` from every left side, which sends missing values right.
 """
 
+from typing import Any
+
 import numpy as np
 
 from weald.kernels.native.compiler import inlined, kernel
@@ -34,7 +36,9 @@ WEIGHT_RESOLUTION = 2.0**-53
 
 
 @inlined
-def _left(sums: Buffer[np.float64], at: int, channel: int, removed: Buffer[np.float64]) -> Vector:
+def left_side(
+    sums: Buffer[np.float64], at: int, channel: int, removed: Buffer[np.float64]
+) -> Vector:
     return load(sums, at + channel * LANES) - load(removed, channel * LANES)
 
 
@@ -48,10 +52,10 @@ def _imbalance(
     n_sums: int,
 ) -> Vector:
     """|t|^2 for the cuts of one step."""
-    t = _left(sums, at, SUMS, removed) - weight * drift[0]
+    t = left_side(sums, at, SUMS, removed) - weight * drift[0]
     squares, k = t * t, 1
     while k < n_sums:
-        t = _left(sums, at, SUMS + k, removed) - weight * drift[k]
+        t = left_side(sums, at, SUMS + k, removed) - weight * drift[k]
         squares += t * t
         k += 1
     return squares
@@ -64,17 +68,29 @@ def _balance(left: Vector, total: float) -> Vector:
     return greater(left, floor) * greater(total - left, floor)
 
 
+@inlined
+def side_limits(g: Grower) -> tuple[float, float, float, float]:
+    """The range of counts, and of weights, of a left side that leaves both large enough."""
+    fewest, lightest = float(g.limits.min_leaf_rows), g.min_leaf_weight
+    return fewest, g.node.count - fewest, lightest, g.node.weight - lightest
+
+
+@inlined
+def is_allowed(limits: tuple[float, float, float, float], count: Any, weight: Any) -> Any:
+    """It takes numbers or vectors."""
+    fewest, most, lightest, heaviest = limits
+    return (count >= fewest) & (count <= most) & (weight >= lightest) & (weight <= heaviest)
+
+
 @kernel
 def score_squares(g: Grower, cuts: Cuts, n_steps: int, removed: Buffer[np.float64]) -> None:
     node, sums, gains = g.node, cuts.sums, g.gains
     total, drift, n_sums, stride = node.weight, node.drift, node.n_sums, node.n_channels * LANES
-    fewest, lightest = float(g.limits.min_leaf_rows), g.min_leaf_weight
-    most, heaviest = node.count - fewest, total - lightest
-    best = splat(RULED_OUT)
+    limits, best = side_limits(g), splat(RULED_OUT)
     for step in range(n_steps):
         at = step * stride
-        count, weight = _left(sums, at, COUNT, removed), _left(sums, at, WEIGHT, removed)
-        allowed = (count >= fewest) & (count <= most) & (weight >= lightest) & (weight <= heaviest)
+        count, weight = left_side(sums, at, COUNT, removed), left_side(sums, at, WEIGHT, removed)
+        allowed = is_allowed(limits, count, weight)
         squares = _imbalance(sums, at, removed, weight, drift, n_sums)
         gain = where(allowed, squares * total / _balance(weight, total), RULED_OUT)
         store(gains, step * LANES, gain)
@@ -96,13 +112,13 @@ def bound_squares(g: Grower, n_steps: int, removed: Buffer[np.float64], lanes: i
     count0 = weight0 = spread0 = length0 = excess0 = splat(0.0)
     for step in range(n_steps):
         at = step * stride
-        count, weight = _left(sums, at, COUNT, removed), _left(sums, at, WEIGHT, removed)
-        spread, k = _left(sums, at, SPREAD, removed) * lengths[0], 1
+        count, weight = left_side(sums, at, COUNT, removed), left_side(sums, at, WEIGHT, removed)
+        spread, k = left_side(sums, at, SPREAD, removed) * lengths[0], 1
         while k <= n_sums:
-            spread += _left(sums, at, SPREAD + k, removed) * lengths[k]
+            spread += left_side(sums, at, SPREAD + k, removed) * lengths[k]
             k += 1
         if n_sums == 1:
-            length = absolute(_left(sums, at, SUMS, removed) - weight * drift[0])
+            length = absolute(left_side(sums, at, SUMS, removed) - weight * drift[0])
         else:
             length = square_root(_imbalance(sums, at, removed, weight, drift, n_sums))
         excess = length * length - to_beat * _balance(weight, total)

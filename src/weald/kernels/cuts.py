@@ -37,6 +37,8 @@ def beat_split(
     Returns -1 otherwise.
     """
     invoke(g.parts.score, g, cuts, n_steps, removed)
+    if g.parts.constrain:
+        invoke(g.parts.constrain, g, cuts, n_steps, removed)
     lane_gains = where(in_lanes(lanes), load(g.lane_gains, 0), RULED_OUT)
     gain, split = largest(lane_gains), g.split
     if gain < 0 or gain - penalty <= split.merit * TIE:
@@ -46,31 +48,29 @@ def beat_split(
     while g.gains[at] < tied:
         at += LANES
     split.gain, split.merit, split.code = gain, gain - penalty, cuts.codes[at]
-    split.threshold, split.n_levels = math.nan, 0
+    split.threshold, split.n_levels, split.halfway = math.nan, 0, g.halfways[at]
     return lane
 
 
 @inlined
-def offer(g: Grower, cuts: Cuts, n_steps: int, only_lane: int) -> None:
-    """Try cuts along the order of the codes, with missing values on either side.
-
-    They belong to the batch's `only_lane`, or each to its own lane if that is -1.
-    """
+def note_cut(g: Grower, lane: int, missing_side: int) -> None:
+    """Complete the best split, whose code has just been taken from this lane of the batch."""
     batch, split = g.batch, g.split
-    lanes, with_missing = batch.live, batch.with_missing & batch.live
-    if only_lane >= 0:
-        lanes, with_missing = ALL_LANES, ALL_LANES * (with_missing >> only_lane & 1)
-    side, removed = LEFT, g.zeros
+    split.column, split.missing_side = batch.columns[lane], missing_side
+    if split.code < batch.low[lane]:  # the missing against the rest: by convention they go right
+        split.code, split.missing_side = batch.high[lane], RIGHT
+
+
+@inlined
+def offer(g: Grower, cuts: Cuts, n_steps: int, lanes: int, with_missing: int) -> None:
+    """Try cuts along the order of the codes, with missing values on either side."""
+    side, removed = RIGHT, cuts.missing if lanes & with_missing else g.zeros
     while lanes:
         lane = beat_split(g, cuts, n_steps, removed, lanes, 0.0)
         if lane >= 0:
-            split.missing_side = side if with_missing >> lane & 1 else UNSEEN
-            lane = lane if only_lane < 0 else only_lane
-            split.column = batch.columns[lane]
-            if split.code < batch.low[lane]:  # missing against the rest; by convention, right
-                split.code, split.missing_side = batch.high[lane], RIGHT
-        lanes = with_missing if side == LEFT else 0
-        side, removed = RIGHT, cuts.missing
+            note_cut(g, cuts.lanes[lane], side if with_missing >> lane & 1 else UNSEEN)
+        lanes = lanes & with_missing if side == RIGHT else 0
+        side, removed = LEFT, g.zeros
 
 
 @inlined

@@ -15,7 +15,15 @@ import math
 
 import numpy as np
 
-from weald.kernels.fitted import CLASS_LEAF, MISSING_LEFT, VECTOR_LEAF, Node, Trees, has_level
+from weald.kernels.fitted import (
+    CLASS_LEAF,
+    MISSING_LEFT,
+    SPARE_COLUMNS,
+    VECTOR_LEAF,
+    Node,
+    Trees,
+    has_level,
+)
 from weald.kernels.native.compiler import inlined, kernel, routine
 from weald.kernels.native.memory import Buffer, Int32, Struct, size_of, tail
 from weald.kernels.native.vectors import (
@@ -46,6 +54,7 @@ class Descent(Struct):
     """One thread's block of rows, and its scratch memory."""
 
     cells: Buffer[np.float64]
+    n_rows: int
     row_size: int
     shift: int  # 1 without NaN, else 0
     walks: Buffer[Walk]
@@ -54,6 +63,55 @@ class Descent(Struct):
     row_starts: Buffer[np.int32]
     numbers: Buffer[np.int32]
     by_level: Buffer[np.int32]  # the vectors, and their lanes, that have met a level split
+
+
+@inlined
+def _start_rows(descent: Descent, n_rows: int, n_columns: int, shift: int) -> None:
+    descent.n_rows, descent.shift = n_rows, shift
+    descent.row_size = (SPARE_COLUMNS + n_columns) * (2 - shift)
+    for row in range(n_rows):
+        for cell in range(SPARE_COLUMNS * (2 - shift)):
+            descent.cells[row * descent.row_size + cell] = math.nan
+
+
+@inlined
+def _set_cell(cells: Buffer[np.float64], shift: int, column: int, x: float) -> None:
+    if shift:
+        cells[SPARE_COLUMNS + column] = x
+    else:
+        cells[2 * (SPARE_COLUMNS + column)] = x
+        cells[2 * (SPARE_COLUMNS + column) + 1] = where(math.isnan(x), -math.inf, x)
+
+
+@kernel
+def lay_out(descent: Descent, X: Buffer[np.float64], n_columns: int) -> None:
+    """Copy dense rows into the cells."""
+    shift = 1
+    for i in range(size_of(X)):
+        shift &= X[i] == X[i]
+    _start_rows(descent, size_of(X) // n_columns, n_columns, shift)
+    for row in range(descent.n_rows):
+        cells, values = tail(descent.cells, row * descent.row_size), tail(X, row * n_columns)
+        for column in range(n_columns):
+            _set_cell(cells, shift, column, values[column])
+
+
+@kernel
+def scatter(
+    descent: Descent,
+    starts: Buffer[np.int64],
+    columns: Buffer[np.int32],
+    values: Buffer[np.float64],
+    n_columns: int,
+    shift: int,
+    clears: bool,
+) -> None:
+    """Write sparse rows into cells that are zero, or make those cells zero again."""
+    _start_rows(descent, size_of(starts) - 1, n_columns, shift)
+    for row in range(descent.n_rows):
+        cells = tail(descent.cells, row * descent.row_size)
+        for i in range(starts[row], starts[row + 1]):
+            _set_cell(cells, shift, columns[i], 0.0 if clears else values[i])
 
 
 @inlined
@@ -132,7 +190,7 @@ def descend(
     """
     walks, row_size, n_trees = descent.walks, descent.row_size, size_of(trees.starts) - 1
     at, row_starts, numbers = descent.at, descent.row_starts, descent.numbers
-    n_rows, tree, row = size_of(descent.cells) // row_size, first_tree, 0
+    n_rows, tree, row = descent.n_rows, first_tree, 0
     while tree < end_tree:
         n_walks, first_root, root = 0, trees.starts[tree].node, 0
         while n_walks < MOST_WALKS and tree < end_tree and root < _FARTHEST_ROOT:

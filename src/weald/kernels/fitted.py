@@ -1,7 +1,8 @@
 """The fitted form: the nodes of every tree of an ensemble, packed end to end.
 
 A tree's nodes are in preorder, so a split's left child is the next node and a subtree is one
-run of nodes. Only leaves carry outputs and statistics; those of inner nodes follow from them.
+run of nodes. Only leaves carry outputs and statistics, wherever those of inner nodes follow
+from them.
 """
 
 import numpy as np
@@ -46,6 +47,8 @@ class Extent(Struct):
     leaf: int
     vector: int
     level_set: int
+    node_value: int
+    node_impurity: int
 
 
 class Trees(Struct):

@@ -3,19 +3,13 @@
 import numpy as np
 
 from weald.kernels.bags import ROOT_DRAW
-from weald.kernels.columns import read_batch
-from weald.kernels.criteria import RULED_OUT, TIE
+from weald.kernels.criteria import TIE
 from weald.kernels.native.compiler import inlined, invoke, kernel, routine
 from weald.kernels.native.memory import Buffer, size_of, tail
 from weald.kernels.native.vectors import LANES
 from weald.kernels.partition import other_half
-from weald.kernels.randomness import below, draw
-from weald.kernels.state import Draft, Grower
-from weald.kernels.targets import NO_CLASS
-
-# A node's draws 0 and 1 seed its children, the next ones pick columns, negative ones seed batches.
-_COLUMN_DRAWS = 2
-_REMEMBERED_COLUMNS = 63  # bits in `Draft.constant`
+from weald.kernels.randomness import draw
+from weald.kernels.state import NO_CLASS, Draft, Grower
 
 
 @kernel
@@ -23,6 +17,8 @@ def grow_trees(g: Grower, streams: Buffer[np.int64]) -> None:
     """Grow one tree from each stream into `g.out`, unless it fills up or `g.stop` is set."""
     g.is_full = False
     for tree in range(size_of(streams)):
+        if size_of(g.tree_columns):
+            g.columns_in_use = tail(g.tree_columns, tree * g.n_columns_in_use)
         _grow_tree(g, streams[tree])
         if g.stop[0] or g.is_full:
             return
@@ -33,7 +29,7 @@ def grow_trees(g: Grower, streams: Buffer[np.int64]) -> None:
 def _grow_tree(g: Grower, stream: int) -> None:
     root, max_leaves = g.drafts[0], g.limits.max_leaves
     invoke(g.parts.fill_bag, g, stream, root)
-    root.depth, root.constant, root.first_class = 0, 0, NO_CLASS
+    root.number, root.depth, root.constant, root.first_class = 0, 0, 0, NO_CLASS
     root.stream, g.n_drafts, g.n_set_words = draw(stream, ROOT_DRAW), 1, 0
     n_waiting = n_examined = 0
     while not g.stop[0]:
@@ -56,6 +52,8 @@ def _examine(g: Grower, draft: Draft) -> bool:
     invoke(g.parts.summarise, g, draft)
     draft.left, draft.count, draft.weight = 0, int(node.count), node.weight
     draft.impurity = node.deviance * node.gain_scale / node.weight
+    if g.parts.enter_range:
+        invoke(g.parts.enter_range, g, draft)
     if draft.depth == 0:
         g.min_gain = limits.min_decrease * node.weight
         g.min_leaf_weight = limits.min_leaf_share * node.weight
@@ -66,54 +64,14 @@ def _examine(g: Grower, draft: Draft) -> bool:
     if node.weight < 2 * g.min_leaf_weight:
         return False
 
-    _find_split(g, draft)
+    invoke(g.parts.find_split, g, draft)
     draft.gain = g.split.gain * node.gain_scale
     if g.split.merit < 0 or draft.gain * TIE < g.min_gain:
         return False
     invoke(g.parts.apply_split, g, draft)
+    if g.parts.enter_range:
+        g.ranges[draft.number].halfway = g.split.halfway
     return True
-
-
-@inlined
-def _find_split(g: Grower, draft: Draft) -> None:
-    """Search `max_features` random columns, and further ones until one is not constant."""
-    batch, n_columns, wanted = g.batch, g.table.n_columns, g.limits.max_features
-    g.split.merit = RULED_OUT
-    n_drawn, searched = 0, False
-    while n_drawn < (wanted if searched else n_columns) and not g.stop[0]:
-        is_extra, n_lanes = n_drawn >= wanted, 0
-        while n_lanes < LANES and n_drawn < (n_columns if is_extra else wanted):
-            batch.columns[n_lanes] = column = _draw_column(g, draft.stream, n_drawn)
-            n_lanes += 1 - (draft.constant >> min(column, _REMEMBERED_COLUMNS) & 1)
-            n_drawn += 1
-        if n_lanes == 0:
-            continue
-        for lane in range(1, LANES):
-            batch.columns[lane] = batch.columns[min(lane, n_lanes - 1)]
-        varying = read_batch(g)
-        batch.categorical = 0
-        for lane in range(LANES):
-            batch.categorical |= g.table.is_categorical[batch.columns[lane]] << lane
-            column = min(batch.columns[lane], _REMEMBERED_COLUMNS)
-            draft.constant |= (~varying >> lane & (column < _REMEMBERED_COLUMNS)) << column
-        varying &= (1 << n_lanes) - 1
-        if varying:
-            batch.live = varying & -varying if is_extra else varying
-            batch.stream, searched = draw(draft.stream, -1 - n_drawn), True
-            invoke(g.parts.search, g)
-            if g.split.merit * TIE >= g.node.ceiling:
-                break
-    for i in range(n_drawn):
-        g.column_order[i], g.column_order[g.column_swaps[i]] = i, g.column_swaps[i]
-
-
-@inlined
-def _draw_column(g: Grower, stream: int, n_drawn: int) -> int:
-    """One step of a shuffle. The swaps are kept, so that the node can undo them."""
-    order = g.column_order
-    other = n_drawn + below(draw(stream, _COLUMN_DRAWS + n_drawn), g.table.n_columns - n_drawn)
-    column, order[other], g.column_swaps[n_drawn] = order[other], order[n_drawn], other
-    return column
 
 
 @inlined
@@ -122,6 +80,7 @@ def _add_children(g: Grower, parent: Draft) -> None:
     start = other_half(g, parent.start)
     for side in range(2):
         child = g.drafts[g.n_drafts + side]
+        child.number, child.parent = g.n_drafts + side, parent.number
         child.start = start + side * parent.left_size
         child.size = parent.size - parent.left_size if side else parent.left_size
         child.stream, child.depth = draw(parent.stream, side), parent.depth + 1

@@ -7,7 +7,7 @@ from weald.kernels.fitted import VECTOR_LEAF, Extent, Node, pack_test
 from weald.kernels.native.compiler import inlined, kernel
 from weald.kernels.native.memory import prefetch, size_of, tail
 from weald.kernels.native.vectors import where
-from weald.kernels.state import LEFT, UNSEEN, Draft, Grower, Table
+from weald.kernels.state import LEFT, SQUARES, UNSEEN, Draft, Grower, Table
 from weald.kernels.targets import write_vector
 
 _AHEAD = 24
@@ -22,6 +22,8 @@ def pack_tree(g: Grower, tree: int) -> None:
     index, depth = 0, 0
     while not g.is_full:
         draft, node = drafts[index], out.nodes[end.node]
+        if size_of(g.node_impurities):
+            _pack_statistics(g, draft, end)
         if draft.left:
             _prefetch_values(g, min(draft.left + _AHEAD, g.n_drafts - 2))
             is_larger = drafts[draft.left].count > drafts[draft.left + 1].count
@@ -82,9 +84,27 @@ def _pack_level_set(g: Grower, node: Node, start: Extent, end: Extent) -> None:
 
 
 @inlined
+def _impurity(g: Grower, draft: Draft) -> float:
+    return (
+        draft.impurity * g.target_unit * (g.target_unit if g.limits.criterion == SQUARES else 1.0)
+    )
+
+
+@inlined
+def _pack_statistics(g: Grower, draft: Draft, end: Extent) -> None:
+    g.node_impurities[end.node_impurity] = _impurity(g, draft)
+    end.node_impurity += 1
+    if size_of(g.node_values):
+        g.node_values[end.node_value] = draft.value * g.target_unit
+        if draft.leaf_kind == VECTOR_LEAF:
+            write_vector(g, draft, tail(g.node_values, end.node_value))
+        end.node_value += g.out.n_outputs
+
+
+@inlined
 def _pack_leaf(g: Grower, draft: Draft, node: Node, start: Extent, end: Extent) -> None:
     g.leaf_counts[end.leaf], g.leaf_weights[end.leaf] = draft.count, draft.weight * g.weight_unit
-    g.leaf_impurities[end.leaf] = draft.impurity * g.target_unit * g.target_unit
+    g.leaf_impurities[end.leaf] = _impurity(g, draft)
     end.leaf += 1
     node.value, node.test, node.right = draft.value * g.target_unit, draft.leaf_kind, 0
     if node.test == VECTOR_LEAF:

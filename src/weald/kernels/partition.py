@@ -24,7 +24,10 @@ from weald.kernels.state import COUNT, LEFT, MISSING, RIGHT, UNSEEN, Draft, Grow
 @kernel
 def apply_split(g: Grower, draft: Draft) -> None:
     split = g.split
-    read_column(g, split.column, g.batch.codes)
+    if g.table.is_sparse:
+        invoke(g.parts.read_sparse_column, g, split.column)
+    else:
+        read_column(g, split.column, g.batch.codes)
     draft.column, draft.missing_side = split.column, split.missing_side
     draft.threshold, draft.by_level = split.threshold, split.n_levels > 0
     if draft.by_level:
@@ -88,10 +91,11 @@ def split_levels(g: Grower, draft: Draft) -> None:
     if draft.missing_side == UNSEEN:
         draft.missing_side = LEFT if 2 * left_count > g.node.count else RIGHT
 
-    size = 0
+    values, size = tail(g.table.values, g.table.value_starts[split.column]), 0
     for place in range(split.n_levels):
         code = split.levels[place]
-        g.keys[size] = (code - 1) << 32 | size
+        level = int(values[code]) if code != MISSING else 0
+        g.keys[size] = level << 32 | size
         size += sides[code] != draft.missing_side
         sides[code] = 0
     keys, words, start = sort_keys(g, size), g.draft_sets, g.n_set_words

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from weald.kernels.cuts import close_list, in_lanes, list_cut, offer
+from weald.kernels.cuts import ALL_LANES, close_list, in_lanes, list_cut, offer
 from weald.kernels.native.compiler import inlined, invoke, kernel
 from weald.kernels.native.memory import Buffer, tail
 from weald.kernels.native.vectors import (
@@ -106,19 +106,14 @@ def _search_sorted(g: Grower) -> None:
         channel += LANES
 
     if g.batch.with_missing & g.batch.live:
-        last = splat(-1)
-        for step in range(size - 1):
-            last += where(load(cut_codes, step * LANES) == MISSING, 1, 0)
-        for lane in range(LANES):
-            _copy_missing(g, lane, max(lane_of(last + 1, lane) - 1, 0))
-    offer(g, cuts, size - 1, -1)
-
-
-@inlined
-def _copy_missing(g: Grower, lane: int, step: int) -> None:
-    cuts, width = g.stepped, g.node.n_channels
-    for channel in range(width):
-        cuts.missing[channel * LANES + lane] = cuts.sums[(step * width + channel) * LANES + lane]
+        for channel in range(width):
+            missing, step = splat(0.0), 0
+            while step < size - 1 and bits(load(cut_codes, step * LANES) == MISSING):
+                so_far = load(sums, (step * width + channel) * LANES)
+                missing = where(load(cut_codes, step * LANES) == MISSING, so_far, missing)
+                step += 1
+            store(cuts.missing, channel * LANES, missing)
+    offer(g, cuts, size - 1, g.batch.live, g.batch.with_missing)
 
 
 @inlined
@@ -146,7 +141,7 @@ def search_buckets(g: Grower) -> None:
     n_steps = largest((spans - 1 + (splat(2) << shifts)) >> shifts) + 1
     _fill_buckets(g, origins, shifts)
     _add_up_buckets(g, n_steps, origins, shifts)
-    offer(g, cuts, n_steps - 1, -1)
+    offer(g, cuts, n_steps - 1, batch.live, batch.with_missing)
 
     coarse = bits(shifts > 0)
     if batch.categorical:
@@ -233,7 +228,8 @@ def refine_buckets(g: Grower, lane: int, shift: int) -> None:
 
     for channel in range(width):
         store(g.listed.missing, channel * LANES, splat(g.stepped.missing[channel * LANES + lane]))
-    bucket = -1
+    store(g.listed.lanes, 0, splat(lane))
+    bucket, with_missing = -1, ALL_LANES * (g.batch.with_missing >> lane & 1)
     for k in range(size - 1):
         offset = keys[k] >> 32
         if offset >> shift != bucket:
@@ -244,4 +240,4 @@ def refine_buckets(g: Grower, lane: int, shift: int) -> None:
         if keys[k + 1] >> 32 != offset:
             list_cut(g, origin + offset)
         if g.listed.size == LISTED_STEPS * LANES or (k == size - 2 and g.listed.size):
-            offer(g, g.listed, close_list(g), lane)
+            offer(g, g.listed, close_list(g), ALL_LANES, with_missing)

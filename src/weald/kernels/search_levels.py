@@ -6,17 +6,20 @@ pays a penalty when it competes: the node's variance for each level after the se
 has also been cut in the order of its labels, which pays none.
 """
 
+from weald.kernels.candidates import column_draw
 from weald.kernels.criteria import TIE
 from weald.kernels.cuts import ALL_LANES, beat_split, close_list, list_cut
 from weald.kernels.native.compiler import inlined, kernel, routine
 from weald.kernels.native.vectors import LANES, add_to, load, lowest_bit, splat, store
-from weald.kernels.randomness import below, draw
+from weald.kernels.randomness import below, draw, fraction
 from weald.kernels.sorting import sort_keys
-from weald.kernels.state import COUNT, LISTED_STEPS, MISSING, SUMS, WEIGHT, Grower
+from weald.kernels.state import COUNT, LISTED_STEPS, MISSING, SQUARES, SUMS, WEIGHT, Grower
 from weald.kernels.targets import add_entry
 
 MOST_ORDERINGS = 4
-FIRST_LEVEL_DRAW = 8  # of the batch's stream; the random search takes those before
+# Extra-trees try a random cut along the means for this share of their categorical candidates.
+# More costs time and, by making the trees alike, gains no accuracy.
+_RANDOM_SHARE = 0.25
 
 
 @kernel
@@ -30,14 +33,17 @@ def search_levels(g: Grower, bucketed: int) -> None:
         # The cuts in label order are all there are for two levels, with or without missing.
         if batch.high[lane] - batch.low[lane] < 2:
             continue
+        if g.limits.random_cuts and fraction(draw(column_draw(batch, lane), 0)) >= _RANDOM_SHARE:
+            continue
         has_buckets = bucketed >> lane & 1
         n_levels = _copy_buckets(g, lane) if has_buckets else _list_levels(g, lane)
-        penalty = (n_levels - 2) * node.deviance / (node.count - 1)
+        penalty = (n_levels - 2) * node.noise
         if n_levels < 3 or node.ceiling - penalty <= g.split.merit:
             continue
         if not has_buckets:
             _add_up_levels(g, lane, n_levels)
-        if _measure_scatter(g, n_levels) - penalty > g.split.merit:
+        scatter = _measure_scatter(g, n_levels)
+        if scatter - penalty > g.split.merit or g.limits.criterion != SQUARES:
             for _ in range(min(node.n_sums, MOST_ORDERINGS)):
                 _try_ordering(g, lane, n_levels, _most_scattered_sum(g), penalty)
 
@@ -84,7 +90,7 @@ def _add_up_levels(g: Grower, lane: int, n_levels: int) -> None:
 
 @inlined
 def _measure_scatter(g: Grower, n_levels: int) -> float:
-    """What parting all levels would gain in each sum. No split of them gains more in total."""
+    """What parting all levels would gain in each sum. Under SQUARES no split gains more."""
     node, sums, total = g.node, g.level_sums, 0.0
     for k in range(node.n_sums):
         scatter = 0.0
@@ -118,7 +124,8 @@ def _try_ordering(g: Grower, lane: int, n_levels: int, k: int, penalty: float) -
         g.keys[level] = int(min(max(mean * scale + 2.0**30, 0.0), 2.0**31 - 1)) << 32 | level
     keys, won = sort_keys(g, n_levels), False
 
-    only_place = 1 + below(draw(g.batch.stream, FIRST_LEVEL_DRAW + lane), n_levels - 1)
+    only_place = 1 + below(draw(column_draw(g.batch, lane), 1), n_levels - 1)
+    store(g.listed.lanes, 0, splat(lane))
     for channel in range(width):
         g.running[channel] = 0.0
     for place in range(1, n_levels):

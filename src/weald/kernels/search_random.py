@@ -1,16 +1,16 @@
 """One random cut in each of four columns, for extra-trees."""
 
-import math
-
 import numpy as np
 
-from weald.kernels.cuts import beat_split, in_lanes
+from weald.kernels.candidates import column_draw
+from weald.kernels.cuts import beat_split, note_cut
 from weald.kernels.native.compiler import inlined, invoke, kernel
 from weald.kernels.native.memory import Buffer, tail
 from weald.kernels.native.vectors import (
     LANES,
     Vector,
     add_to,
+    bits,
     gather,
     greater,
     lane_of,
@@ -22,52 +22,52 @@ from weald.kernels.native.vectors import (
     vector,
     where,
 )
-from weald.kernels.randomness import draw, fraction
-from weald.kernels.state import COUNT, LEFT, MISSING, RIGHT, SUMS, UNSEEN, WEIGHT, Grower
+from weald.kernels.randomness import fraction
+from weald.kernels.state import COUNT, LEFT, MISSING, RIGHT, SPREAD, SUMS, UNSEEN, WEIGHT, Grower
 
-# Of the batches with categorical columns, this share also tries a random cut along their levels'
-# means. More costs time and, by making the trees alike, gains no accuracy.
-_LEVEL_SHARE = 0.25
 _MOST_COMPARED = 24  # up to here, comparing each row's value beats a binary search
 
 
 @kernel
 def search_random(g: Grower) -> None:
-    batch, split, starts = g.batch, g.split, g.table.value_starts
-    columns, low, high = batch.columns, load(batch.low, 0), load(batch.high, 0)
-    origins = vector(starts[columns[0]], starts[columns[1]], starts[columns[2]], starts[columns[3]])
-    thresholds = _draw_thresholds(g, origins + low, origins + high)
-    cut = _last_code_within(g, origins, thresholds)
-    coins = in_lanes(draw(batch.stream, LANES))
-    first = where(coins | (low == high), MISSING + 1, MISSING)  # the least code that goes left
-    _add_up_left_sides(g, first, cut)
-    store(g.stepped.codes, 0, cut)
-
+    batch = g.batch
+    thresholds, first, last = draw_cuts(g)
+    _add_up_left_sides(g, first, last)
+    store(g.stepped.codes, 0, last)
     lane = beat_split(g, g.stepped, 1, g.zeros, batch.live, 0.0)
     if lane >= 0:
-        split.column, split.missing_side = columns[lane], UNSEEN
-        if batch.with_missing >> lane & 1:
-            split.missing_side = LEFT if lane_of(first, lane) == MISSING else RIGHT
-        one_value = batch.low[lane] == batch.high[lane]
-        split.threshold = math.inf if one_value else lane_of(thresholds, lane)
-    if batch.categorical and fraction(draw(batch.stream, LANES + 1)) < _LEVEL_SHARE:
+        note_random_cut(g, lane, thresholds, first, last)
+    if batch.categorical:
         invoke(g.parts.search_levels, g, 0)
 
 
 @inlined
-def _draw_thresholds(g: Grower, low: Vector, high: Vector) -> Vector:
-    """Uniform between each lane's least value and its greatest, which is left out."""
-    values, stream = g.table.values, g.batch.stream
+def draw_cuts(g: Grower) -> tuple[Vector, Vector, Vector]:
+    """Each lane's threshold, and the first and last code that it sends left.
+
+    A threshold is uniform between the node's least value and its greatest, which is left out.
+    """
+    batch, values, starts, columns = g.batch, g.table.values, g.table.value_starts, g.batch.columns
+    a, b = column_draw(batch, 0), column_draw(batch, 1)
+    c, d = column_draw(batch, 2), column_draw(batch, 3)
+    share = vector(fraction(a), fraction(b), fraction(c), fraction(d))
+    origins = vector(starts[columns[0]], starts[columns[1]], starts[columns[2]], starts[columns[3]])
+    low, high = origins + load(batch.low, 0), origins + load(batch.high, 0)
     least, greatest = gather(values, low), gather(values, high)
-    share = vector(
-        fraction(draw(stream, 0)),
-        fraction(draw(stream, 1)),
-        fraction(draw(stream, 2)),
-        fraction(draw(stream, 3)),
-    )
-    drawn = greater(least * (1.0 - share) + greatest * share, least)
-    # Rounding or an infinite value can reach the greatest: cut just below it.
-    return where(drawn < greatest, drawn, gather(values, greater(high - 1, low)))
+    thresholds = greater(least * (1.0 - share) + greatest * share, least)
+    if bits(thresholds >= greatest) & batch.live:  # by rounding or infinity: cut just below it
+        lower = gather(values, greater(high - 1, low))
+        thresholds = where(thresholds < greatest, thresholds, lower)
+    missing_right = (vector(a >> 63, b >> 63, c >> 63, d >> 63) != 0) | (low == high)
+    first = where(missing_right, MISSING + 1, MISSING)
+    return thresholds, first, _last_code_within(g, origins, thresholds)
+
+
+@inlined
+def note_random_cut(g: Grower, lane: int, thresholds: Vector, first: Vector, last: Vector) -> None:
+    side = LEFT if lane_of(first, lane) == MISSING else RIGHT
+    g.split.code, g.split.threshold = lane_of(last, lane), lane_of(thresholds, lane)
+    note_cut(g, lane, side if g.batch.with_missing >> lane & 1 else UNSEEN)
 
 
 @inlined
@@ -102,6 +102,7 @@ def _add_up_left_sides(g: Grower, first: Vector, last: Vector) -> None:
         total += where(is_left, channels[SUMS], 0.0)
     store(sums, COUNT * LANES, count)
     store(sums, WEIGHT * LANES, weight)
+    store(sums, SPREAD * LANES, weight - total)  # of two classes, the first
     store(sums, SUMS * LANES, total)
     for channel in range(SUMS + 1, SUMS + node.n_sums):
         total = splat(0.0)

@@ -16,6 +16,8 @@ from weald.kernels.native.memory import Buffer, Int32, Struct, UInt8, UInt32
 COUNT, WEIGHT, SPREAD, SUMS = range(4)
 MISSING = 0  # the code of a missing value; present values have codes from 1 up
 UNSEEN, LEFT, RIGHT = range(3)  # where a split sends missing values
+SQUARES, ENTROPY, POISSON, ABSOLUTE = range(4)  # criteria; Gini is SQUARES
+NO_CLASS = -1
 SLOT_BITS = 6
 MOST_SORTED = 1 << SLOT_BITS  # rows in the largest node that goes through a sorting network
 MOST_BUCKETS = 1024
@@ -23,14 +25,23 @@ LISTED_STEPS = 64  # capacity of `Grower.listed`
 
 
 class Table(Struct):
-    """Encoded columns. Codes are `width` bytes each, and both layouts end in four spare bytes."""
+    """Encoded columns."""
 
     n_rows: int
     n_columns: int
+    is_sparse: bool
+    # If dense: codes of `width` bytes each, in two layouts that end in four spare bytes.
     width: int
     by_row: Buffer[np.uint8]
     by_column: Buffer[np.uint8]
     by_column_from: int  # rows in the smallest node that reads `by_column`
+    # If sparse: the stored cells column by column with rising rows, and their columns row by row.
+    column_starts: Buffer[np.int64]
+    cell_rows: Buffer[np.int32]
+    cell_codes: Buffer[np.int32]
+    row_starts: Buffer[np.int64]
+    cell_columns: Buffer[np.int32]
+    zero_codes: Buffer[np.int32]
     # values[value_starts[column] + code] is the value that a code stands for.
     values: Buffer[np.float64]
     value_starts: Buffer[np.int64]
@@ -43,13 +54,14 @@ class Sampling(Struct):
     """How a tree's bag is drawn."""
 
     n_rows: int
-    n_draws: int  # 0 takes every row once, with its weight
-    weights: Buffer[np.float64]  # empty if all are equal
+    n_draws: int  # 0 takes every row once
+    weights: Buffer[np.float64]  # of each copy of a row; empty for ones
     cumulative: Buffer[np.float64]  # shares of the total weight, for drawing by weight
     guide: Buffer[np.int64]  # where to start looking in `cumulative`
 
 
 class Limits(Struct):
+    criterion: int
     random_cuts: bool
     max_features: int
     max_depth: int
@@ -71,6 +83,8 @@ class Entry(Struct):
 class Draft(Struct):
     """A node of the tree being grown."""
 
+    number: Int32  # its place among the drafts
+    parent: Int32
     start: UInt32  # its first entry
     size: Int32
     left_size: Int32
@@ -118,6 +132,26 @@ class Summary(Struct):
     gain_scale: float  # turns a gain over the sums into a gain in weighted impurity
     deviance: float  # the gain of a split into pure children
     ceiling: float  # no split gains more
+    noise: float  # what parting one more level gains by chance, about
+    # For the logarithmic criteria: the means of the channels from `first_mean` on.
+    first_mean: int
+    n_means: int
+    means: Buffer[np.float64]
+    # Under monotonic constraints: the node's value, and the range that it must keep to.
+    value: float
+    lowest: float
+    highest: float
+
+
+class Draws(Struct):
+    """A shuffle of the first `size` columns in `pool`, under way."""
+
+    pool: Buffer[np.int32]
+    size: int
+    wanted: int
+    n_drawn: int
+    order: Buffer[np.int32]  # 0, 1, 2, ... between nodes
+    swaps: Buffer[np.int32]  # kept, so that the node can undo them
 
 
 class Batch(Struct):
@@ -139,6 +173,7 @@ class Cuts(Struct):
     sums: Buffer[np.float64]  # [step, channel, lane]; a COUNT of 0 rules a cut out
     codes: Buffer[np.int32]  # [step, lane]: the greatest code on the left
     missing: Buffer[np.float64]  # [channel, lane]
+    lanes: Buffer[np.int32]  # the batch's lane that each lane belongs to
     size: int  # cuts listed so far, where they come one at a time
 
 
@@ -151,23 +186,77 @@ class Split(Struct):
     code: int  # the greatest code on the left
     missing_side: int
     threshold: float  # NaN unless the search chose it
+    halfway: float  # between the children's values, under monotonic constraints
     n_levels: int  # if positive, the first `code` of this many `levels` go left
     levels: Buffer[np.int64]
 
 
+class Range(Struct):
+    """What monotonic constraints allow a draft, and where its split parts that."""
+
+    lowest: float
+    highest: float
+    halfway: float
+
+
+class Link(Struct):
+    """An entry in the order of one target, which is taken around the node's median."""
+
+    value: float
+    weight: float
+    before: Int32
+    after: Int32
+
+
+class Medians(Struct):
+    """What absolute error needs."""
+
+    ranks: Buffer[np.int32]  # [row, output]
+    links: Buffer[Link]  # [output, place], with an empty link at either end
+    places: Buffer[np.int32]  # [output, entry]
+    errors: Buffer[np.float64]  # for each cut
+    left_medians: Buffer[np.float64]
+    right_medians: Buffer[np.float64]
+
+
+class Sparse(Struct):
+    """What reading a sparse table needs."""
+
+    whole: Summary  # the node, before a batch merged its zeros
+    stamp: int  # rises past all earlier positions at each node
+    positions: Buffer[np.int64]  # for the node's rows, `stamp` plus their entry
+    knows_columns: bool
+    column_stamps: Buffer[np.int64]  # then `stamp` for the columns with a cell in the node
+    present: Buffer[np.int32]
+    found: Buffer[np.int64]
+    found_ends: Buffer[np.int64]
+    slots: Buffer[np.int32]  # all zero between batches
+    slot_entries: Buffer[np.int32]
+    stats: Buffer[np.float64]
+    has_totals: bool
+    totals: Buffer[np.float64]
+
+
 class Parts(Struct):
-    """Addresses of the kernels that the grower calls."""
+    """Addresses of the kernels that the grower calls; 0 for those that a fit does not need."""
 
     fill_bag: int
     summarise: int
+    summarise_sums: int
+    enter_range: int
+    find_split: int
+    enter_sparse_node: int
+    read_sparse_batch: int
+    read_sparse_column: int
     search: int
     search_buckets: int
     refine: int
-    search_levels: int  # 0 without categorical columns
+    search_levels: int
+    score: int
+    constrain: int
+    bound: int
     apply_split: int
     split_levels: int
-    score: int
-    bound: int
     pack: int
 
 
@@ -178,18 +267,28 @@ class Grower(Struct):
     sampling: Sampling
     limits: Limits
     parts: Parts
-    targets: Buffer[np.float64]
-    target_unit: float  # targets and weights are rescaled where their squares would overflow
+    targets: Buffer[np.float64]  # [row] or [row, output]
+    n_targets: int  # columns of y, over which the impurity is averaged
+    n_classes: int  # 0 unless the targets are the positions of classes
+    row_logarithms: Buffer[np.float64]  # for Poisson deviance, each row's sum of y log y
+    # Targets and weights are rescaled where their squares would overflow.
+    target_unit: float
     weight_unit: float
-    n_classes: int  # 0 if the targets are numbers
+    signs: Buffer[np.float64]  # each column's monotonic constraint; may be empty
+    tree_columns: Buffer[np.int32]  # [tree, place]: the columns that each may use; empty for all
     twin_groups: Buffer[np.int32]  # equal rows share a number, given in row order; may be empty
     stop: Buffer[np.uint8]  # another thread sets this to abandon the fit
 
     node: Summary
+    draws: Draws
     batch: Batch
     split: Split
     min_leaf_weight: float
     min_gain: float
+    columns_in_use: Buffer[np.int32]
+    n_columns_in_use: int
+    medians: Medians
+    sparse: Sparse
 
     # Both have two halves. A node's children take its place in the other half.
     entries: Buffer[Entry]
@@ -201,12 +300,13 @@ class Grower(Struct):
     frontier: Buffer[np.int32]
     class_weights: Buffer[np.float64]  # all zero between nodes
     classes_present: Buffer[np.int32]
-    column_order: Buffer[np.int32]  # 0, 1, 2, ... between nodes
-    column_swaps: Buffer[np.int32]
+    draft_vectors: Buffer[np.float64]  # [draft, output], unless they are shares of classes
+    ranges: Buffer[Range]
 
     stepped: Cuts  # a column to a lane
     listed: Cuts  # one column, filling all lanes
     gains: Buffer[np.float64]  # [step, lane], as last scored
+    halfways: Buffer[np.float64]
     lane_gains: Buffer[np.float64]  # the best of each lane
     zeros: Buffer[np.float64]
     running: Buffer[np.float64]
@@ -229,6 +329,8 @@ class Grower(Struct):
     leaf_counts: Buffer[np.int32]
     leaf_weights: Buffer[np.float64]
     leaf_impurities: Buffer[np.float64]
+    node_values: Buffer[np.float64]  # empty where they follow from the leaves'
+    node_impurities: Buffer[np.float64]
     draft_sets: Buffer[np.int64]
     n_set_words: int
     is_full: bool  # `out.vectors` or `out.level_sets` ran out of room

@@ -6,11 +6,21 @@ import numpy as np
 
 from weald.kernels.fitted import CLASS_LEAF, NUMBER_LEAF, VECTOR_LEAF
 from weald.kernels.native.compiler import inlined, kernel, routine
-from weald.kernels.native.memory import Buffer
+from weald.kernels.native.memory import Buffer, size_of, tail
 from weald.kernels.native.vectors import LANES, add_to, lane_of, load, splat, store, vector, where
-from weald.kernels.state import COUNT, MOST_SORTED, SPREAD, SUMS, WEIGHT, Draft, Grower, Summary
+from weald.kernels.state import (
+    COUNT,
+    MOST_SORTED,
+    NO_CLASS,
+    SPREAD,
+    SQUARES,
+    SUMS,
+    WEIGHT,
+    Draft,
+    Grower,
+    Summary,
+)
 
-NO_CLASS = -1
 _MOST_ENUMERATED = 6
 
 
@@ -63,6 +73,7 @@ def summarise_numbers(g: Grower, draft: Draft) -> None:
     node.drift[0], node.reach, node.lengths[0], node.lengths[1] = total / node.weight, reach, 1, 0
     draft.value = mean + node.drift[0]
     node.ceiling = node.deviance = max(squares - total * node.drift[0], 0.0)
+    node.noise = node.deviance / (node.count - 1)
     if 2 < node.size <= _MOST_ENUMERATED:
         node.ceiling = _gain_of_sorted_target(node)
 
@@ -85,6 +96,49 @@ def _gain_of_sorted_target(node: Summary) -> float:
 
 
 @kernel
+def summarise_outputs(g: Grower, draft: Draft) -> None:
+    """For any number of numeric outputs. Only squared error takes its sums around their means."""
+    node, n_outputs, stats = g.node, g.out.n_outputs, g.wide_stats
+    entries, means = node.entries, tail(g.draft_vectors, draft.number * n_outputs)
+    first, totals, is_mixed = tail(g.targets, entries[0].row * n_outputs), splat(0.0), False
+    for k in range(n_outputs):
+        means[k] = node.drift[k] = node.lengths[1 + k] = 0.0
+    for i in range(node.size):
+        row, own = tail(g.targets, entries[i].row * n_outputs), load(node.channels, i * LANES)
+        totals += own
+        for k in range(n_outputs):
+            means[k] += lane_of(own, WEIGHT) * (row[k] - first[k])
+            is_mixed |= row[k] != first[k]
+    node.count, node.weight = lane_of(totals, COUNT), lane_of(totals, WEIGHT)
+    for k in range(n_outputs):
+        means[k] = first[k] + means[k] / node.weight
+    draft.leaf_kind, draft.value = NUMBER_LEAF if n_outputs == 1 else VECTOR_LEAF, means[0]
+    node.is_pure, node.gain_scale, node.deviance = not is_mixed, 1 / g.n_targets, 0.0
+    if node.is_pure:
+        return
+
+    width, is_centred = (SUMS + n_outputs + LANES - 1) & -LANES, g.limits.criterion == SQUARES
+    deviance = farthest = 0.0
+    for i in range(node.size):
+        row, own = tail(g.targets, entries[i].row * n_outputs), load(node.channels, i * LANES)
+        weight, sums, squares = lane_of(own, WEIGHT), tail(stats, i * width + SUMS), 0.0
+        store(stats, (i + 1) * width - LANES, splat(0.0))
+        store(stats, i * width, own)
+        for k in range(n_outputs):
+            residual = row[k] - means[k]
+            sums[k] = weight * (residual if is_centred else row[k])
+            node.drift[k] += sums[k]
+            squares += residual * residual
+        stats[i * width + SPREAD] = weight * math.sqrt(squares)
+        deviance, farthest = deviance + weight * squares, max(farthest, squares)
+    for k in range(n_outputs):
+        node.drift[k] /= node.weight
+    node.n_sums, node.n_channels, node.by_class, node.stats = n_outputs, width, False, stats
+    node.reach, node.lengths[0], node.noise = math.sqrt(farthest), 1.0, deviance / (node.count - 1)
+    node.ceiling = node.deviance = deviance
+
+
+@kernel
 def summarise_classes(g: Grower, draft: Draft) -> None:
     """For one column of classes. Only those present in the node cost anything."""
     if draft.first_class == NO_CLASS:
@@ -101,6 +155,7 @@ def summarise_classes(g: Grower, draft: Draft) -> None:
             g.class_weights[present[slot]] = 0.0
     if draft.first_class != NO_CLASS:
         _summarise_two_classes(g, draft)
+    g.node.noise = g.node.deviance / (g.node.count - 1)
 
 
 @inlined
@@ -190,10 +245,15 @@ def _spell_out_classes(g: Grower, n_present: int) -> None:
 
 @routine
 def write_vector(g: Grower, draft: Draft, target: Buffer[np.float64]) -> None:
-    """Write the outputs of a leaf that has more than one."""
-    for output in range(g.out.n_outputs):
+    """Write the outputs of a node that has more than one."""
+    n_outputs = g.out.n_outputs
+    if size_of(g.draft_vectors):
+        for output in range(n_outputs):
+            target[output] = g.draft_vectors[draft.number * n_outputs + output] * g.target_unit
+        return
+    for output in range(n_outputs):
         target[output] = 0.0
     for i in range(draft.start, draft.start + draft.size):
         target[g.entries[i].label] += g.channels[i * LANES + WEIGHT]
-    for output in range(g.out.n_outputs):
+    for output in range(n_outputs):
         target[output] /= draft.weight

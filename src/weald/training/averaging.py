@@ -1,13 +1,16 @@
 """Growing independent trees, and predicting each row from the trees that did not see it."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import numpy as np
 
 from weald.kernels.grow import grow_trees
 from weald.kernels.state import Sampling
 from weald.threads import Crew, in_order, per_thread, spans
-from weald.training.grower import Nursery
+from weald.training.nursery import Nursery
 from weald.training.problem import Problem
-from weald.training.sampling import copies_in_bag
+from weald.training.sampling import Bags
 from weald.trees.ensemble import Collector, Ensemble
 from weald.trees.predict import leaf_sums
 
@@ -15,45 +18,69 @@ _ENTRIES_A_TASK = 2**15  # small trees are grown several to a call
 _COST_OF_A_DRAW = 3
 
 
-def grow_independently(problem: Problem, streams: np.ndarray, crew: Crew) -> Ensemble:
-    parts, _ = problem.parts(), grow_trees.address  # compile here, where Ctrl-C is heard
-    size = problem.most_entries
-    cost = len(streams) * size * size.bit_length() * (8 + 2 * int(problem.limits.max_features))
-    n_threads = crew.size(cost)
-    step = max(min(_ENTRIES_A_TASK // size, -(-len(streams) // n_threads)), 1)
-    nursery = per_thread(lambda: Nursery(problem, parts, step, crew.stop))
-    tasks, collector = spans(len(streams), step), Collector(len(streams))
+def grow_independently(
+    problem: Problem,
+    bags: Bags,
+    seeds: np.ndarray,
+    crew: Crew,
+    columns: np.ndarray | None = None,
+    reweigh: Callable[[np.ndarray], np.ndarray] | None = None,
+    finish: Callable[[Ensemble], Ensemble] | None = None,
+) -> Ensemble:
+    """A tree for each seed, which may use that row of `columns`.
+
+    `reweigh` gives a factor for each row from a bag's copies; `finish` may change a grown tree.
+    """
+    _ = grow_trees.address  # compile here, where Ctrl-C is heard
+    size = min(bags.n_rows, bags.n_draws)
+    n_columns = int(problem.table.n_columns) if columns is None else columns.shape[1]
+    cost = len(seeds) * size * size.bit_length() * (8 + 2 * int(problem.limits.max_features))
+    shared = bags.native(problem.weights) if bags.is_native and reweigh is None else None
+    step = 1
+    if shared is not None and finish is None:
+        step = max(min(_ENTRIES_A_TASK // size, -(-len(seeds) // crew.size(cost))), 1)
+    nursery = per_thread(lambda: Nursery(problem, size, n_columns, step, crew.stop))
+    tasks, collector = spans(len(seeds), step), Collector(len(seeds))
     deliver = in_order(collector.add)
 
+    def one_bag(seed: int) -> Sampling:
+        copies = bags.copies(seed)
+        weights = copies * (problem.weights if len(problem.weights) else 1.0)
+        return Sampling(
+            n_rows=bags.n_rows, weights=weights * reweigh(copies) if reweigh else weights
+        )
+
     def grow(task: int) -> None:
-        deliver(task, nursery().grow(streams[tasks[task]]))
+        trees = tasks[task]
+        sampling = one_bag(seeds[trees.start]) if shared is None else shared
+        grown = nursery().grow(seeds[trees], sampling, None if columns is None else columns[trees])
+        deliver(task, finish(grown) if finish else grown)
 
     crew.map(grow, range(len(tasks)), cost, "Growing trees")
     return collector.finish()
 
 
-def out_of_bag_sums(
-    ensemble: Ensemble,
-    X: np.ndarray,
-    sampling: Sampling,
-    rows: np.ndarray | slice,
-    streams: np.ndarray,
-    crew: Crew,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's sum of leaves over the trees that left it out, and the number of those trees.
+def is_in_bag(bags: Bags, seed: int, n_rows: int) -> np.ndarray:
+    is_drawn = np.zeros(n_rows, bool)
+    is_drawn[slice(None) if bags.rows is None else bags.rows] = bags.copies(seed) > 0
+    return is_drawn
 
-    The bags were drawn from `X[rows]`.
-    """
-    in_bag = np.empty((len(streams), (len(X) + 7) // 8), np.uint8)
+
+def out_of_bag_sums(
+    ensemble: Ensemble, X: Any, draws: Sequence[tuple[Bags, int]], crew: Crew
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's sum of leaves over the trees that left it out, and the number of those trees."""
+    n_rows = X.shape[0]
+    in_bag = np.empty((len(draws), (n_rows + 7) // 8), np.uint8)
 
     def mark(trees: slice) -> np.ndarray:
-        is_drawn, n_bags = np.zeros(len(X), bool), np.zeros(len(X), np.int32)
+        n_bags = np.zeros(n_rows, np.int32)
         for tree in range(trees.start, trees.stop):
-            is_drawn[rows] = copies_in_bag(sampling, streams[tree]) > 0
+            is_drawn = is_in_bag(*draws[tree], n_rows)
             in_bag[tree] = np.packbits(is_drawn, bitorder="little")
             n_bags += is_drawn
         return n_bags
 
-    cost = len(streams) * int(sampling.n_draws) * _COST_OF_A_DRAW
-    n_bags = sum(crew.map(mark, spans(len(streams), -(-len(streams) // crew.size(cost))), cost))
-    return leaf_sums(ensemble, X, crew, in_bag), len(streams) - np.asarray(n_bags)
+    cost = len(draws) * n_rows * _COST_OF_A_DRAW
+    n_bags = sum(crew.map(mark, spans(len(draws), -(-len(draws) // crew.size(cost))), cost))
+    return leaf_sums(ensemble, X, crew, in_bag), len(draws) - np.asarray(n_bags)

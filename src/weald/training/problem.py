@@ -1,87 +1,139 @@
-"""All that the trees of one fit share."""
+"""All that the trees of one fit share, in the form that the grower takes."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import xlogy
 
 from weald.encoding.codes import twin_groups
-from weald.kernels.bags import fill_bag
-from weald.kernels.criteria import bound_squares, score_squares
-from weald.kernels.pack import pack_tree
-from weald.kernels.partition import apply_split, split_levels
-from weald.kernels.search_exact import refine_buckets, search_buckets, search_exact
-from weald.kernels.search_levels import search_levels
-from weald.kernels.search_random import search_random
-from weald.kernels.state import Limits, Parts, Sampling, Table
-from weald.kernels.targets import summarise_classes, summarise_numbers
+from weald.kernels import (
+    absolute_error,
+    bags,
+    candidates,
+    criteria,
+    logarithms,
+    monotone,
+    pack,
+    partition,
+    search_exact,
+    search_levels,
+    search_random,
+    sparse_columns,
+    targets,
+)
+from weald.kernels.state import ABSOLUTE, ENTROPY, POISSON, SQUARES, Limits, Parts, Table
 
+CRITERIA = {
+    "gini": SQUARES,
+    "squared_error": SQUARES,
+    "entropy": ENTROPY,
+    "log_loss": ENTROPY,
+    "poisson": POISSON,
+    "absolute_error": ABSOLUTE,
+}
 _SAFE_EXPONENT = 100
 _LEAST_WEIGHT = 2.0**-400
 
 
-@dataclass(frozen=True)
+class Target(NamedTuple):
+    values: np.ndarray  # float64 [row] or [row, column]: numbers, or positions in `classes`
+    classes: list[np.ndarray]  # of each column; empty for numbers
+
+    @property
+    def n_columns(self) -> int:
+        return self.values.size // len(self.values)
+
+
 class Problem:
-    table: Table
-    targets: np.ndarray  # numbers, or the indices of classes
-    n_classes: int  # 0 for numbers
-    twin_groups: np.ndarray
-    sampling: Sampling
-    limits: Limits
-    target_unit: float  # what 1 in `targets` stands for
-    weight_unit: float
+    """A leaf's outputs are the numbers, or the shares of every class of one column after another.
 
-    @classmethod
-    def pose(
-        cls,
+    A lone column of up to two classes has one output, the share of the second.
+    """
+
+    def __init__(
+        self,
         table: Table,
-        targets: np.ndarray,
-        n_classes: int,
-        sampling: Sampling,
+        target: Target,
+        weights: np.ndarray | None,
         limits: Limits,
-    ) -> "Problem":
-        target_unit, weight_unit = _unit(targets), 1.0
-        if len(weights := sampling.weights):
-            weight_unit = _unit(weights)
-            sampling.weights = np.maximum(weights / weight_unit, _LEAST_WEIGHT)
-        limits.min_decrease = float(limits.min_decrease) / target_unit / target_unit
-        targets = targets / target_unit
-        return cls(
-            table,
-            targets,
-            n_classes,
-            twin_groups(table, targets),
-            sampling,
-            limits,
-            target_unit,
-            weight_unit,
-        )
+        signs: np.ndarray,
+    ) -> None:
+        self.table, self.limits, self.signs = table, limits, signs
+        self.n_targets, outputs = target.n_columns, target.values
+        self.n_classes = len(target.classes[0]) if len(target.classes) == 1 else 0
+        if len(target.classes) > 1:
+            pairs = zip(outputs.T, target.classes, strict=True)
+            outputs = np.hstack([column[:, None] == np.arange(len(c)) for column, c in pairs]) * 1.0
+        self.n_outputs = self.n_classes if self.n_classes > 2 else outputs.size // len(outputs)
+
+        self.target_unit, self.weight_unit = _unit(outputs), 1.0
+        self.targets, self.weights = np.ascontiguousarray(outputs / self.target_unit), np.empty(0)
+        if weights is not None:
+            self.weight_unit = _unit(weights)
+            self.weights = np.maximum(weights / self.weight_unit, _LEAST_WEIGHT)
+        second_unit = self.target_unit if limits.criterion == SQUARES else 1.0
+        limits.min_decrease = float(limits.min_decrease) / self.target_unit / second_unit
+        self.twin_groups = twin_groups(table, self.targets)
+
+        by_row = self.targets.reshape(len(outputs), -1)
+        self.row_logarithms, self.target_ranks = np.empty(0), np.empty(0, np.int32)
+        if limits.criterion == POISSON:
+            self.row_logarithms = xlogy(by_row, by_row).sum(axis=1)
+        if limits.criterion == ABSOLUTE:
+            self.target_ranks = by_row.argsort(axis=0).argsort(axis=0).astype(np.int32, order="C")
+        self.parts = self._parts()
 
     @property
-    def most_entries(self) -> int:
-        return int(min(self.sampling.n_rows, self.sampling.n_draws or np.inf))
+    def has_wide_stats(self) -> bool:
+        return self.targets.ndim > 1 or self.limits.criterion == POISSON
 
     @property
-    def n_outputs(self) -> int:
-        """Up to two classes have one output: the share of the second."""
-        return self.n_classes if self.n_classes > 2 else 1
+    def keeps_node_values(self) -> bool:
+        """Whether an inner node's value is other than the mean of its leaves'."""
+        return self.limits.criterion == ABSOLUTE or len(self.signs) > 0
 
-    def parts(self) -> Parts:
+    @property
+    def keeps_node_impurities(self) -> bool:
+        return self.keeps_node_values or self.limits.criterion != SQUARES
+
+    def _parts(self) -> Parts:
         """Compiles the kernels that this problem needs, and no others."""
-        parts = Parts(
-            summarise=(summarise_classes if self.n_classes else summarise_numbers).address,
-            search=(search_random if self.limits.random_cuts else search_exact).address,
-            fill_bag=fill_bag.address,
-            apply_split=apply_split.address,
-            pack=pack_tree.address,
-            score=score_squares.address,
-        )
-        if not self.limits.random_cuts:
-            parts.search_buckets, parts.refine = search_buckets.address, refine_buckets.address
-            parts.bound = bound_squares.address
-        if self.table.is_categorical.any():
-            parts.search_levels, parts.split_levels = search_levels.address, split_levels.address
-        return parts
+        criterion, summarise = self.limits.criterion, targets.summarise_numbers
+        if self.n_classes or self.has_wide_stats:
+            summarise = targets.summarise_classes if self.n_classes else targets.summarise_outputs
+        chosen = {
+            "fill_bag": bags.fill_bag,
+            "summarise": summarise,
+            "find_split": candidates.find_split,
+            "apply_split": partition.apply_split,
+            "pack": pack.pack_tree,
+        }
+        if criterion == ABSOLUTE:
+            chosen["summarise"] = absolute_error.summarise_medians
+            chosen["search"] = absolute_error.search_absolute
+        else:
+            chosen |= {"search": search_exact.search_exact, "score": criteria.score_squares}
+            bound = criteria.bound_squares
+            if criterion != SQUARES:
+                chosen["summarise_sums"], bound = summarise, logarithms.bound_logarithms
+                chosen["summarise"] = logarithms.summarise_for_logarithms
+                chosen["score"] = logarithms.score_logarithms
+            if self.limits.random_cuts:
+                chosen["search"] = search_random.search_random
+            else:
+                chosen["search_buckets"] = search_exact.search_buckets
+                chosen |= {"bound": bound, "refine": search_exact.refine_buckets}
+            if self.table.is_categorical.any():
+                chosen["search_levels"] = search_levels.search_levels
+                chosen["split_levels"] = partition.split_levels
+        if len(self.signs):
+            chosen |= {"enter_range": monotone.enter_range, "constrain": monotone.constrain}
+        if self.table.is_sparse:
+            chosen["enter_sparse_node"] = sparse_columns.enter_sparse_node
+            chosen["read_sparse_batch"] = sparse_columns.read_sparse_batch
+            chosen["read_sparse_column"] = sparse_columns.read_sparse_column
+        return Parts(**{name: part.address for name, part in chosen.items()})
 
 
 def _unit(numbers: np.ndarray) -> float:

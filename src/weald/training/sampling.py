@@ -1,31 +1,85 @@
-"""Which rows each tree sees."""
+"""Which rows and columns each member of an ensemble sees. All of it follows from its seed."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from weald.kernels.bags import count_copies
 from weald.kernels.state import Sampling
 
-
-def tree_streams(seed: int, n_trees: int) -> np.ndarray:
-    """A random stream for each tree. Asking for more trees leaves the earlier ones as they are."""
-    return np.random.PCG64(seed).random_raw(n_trees).view(np.int64)
+_ROW_DRAWS, _ORDER_DRAWS, _COLUMN_DRAWS = range(3)
 
 
-def every_row(n_rows: int, weights: np.ndarray | None) -> Sampling:
-    return Sampling(n_rows=n_rows, weights=np.empty(0) if weights is None else weights)
+def member_seeds(seed: int, n_members: int) -> np.ndarray:
+    """Asking for more seeds leaves the earlier ones as they are."""
+    return (np.random.PCG64(seed).random_raw(n_members) >> 33).astype(np.int64)
 
 
-def bootstrap(n_rows: int, n_draws: int, weights: np.ndarray | None) -> Sampling:
-    """Draws with replacement, in proportion to the weights. A row then weighs its copies."""
-    sampling = Sampling(n_rows=n_rows, n_draws=n_draws)
-    if weights is not None and weights.min() < weights.max():
-        cumulative = np.cumsum(weights / weights.max())
-        sampling.cumulative = cumulative / cumulative[-1]
-        sampling.guide = np.searchsorted(sampling.cumulative, np.arange(n_rows + 1) / n_rows)
-    return sampling
+@dataclass(frozen=True, eq=False)
+class Bags:
+    """Draws from the rows of a table that have any weight."""
+
+    n_rows: int
+    n_draws: int
+    replace: bool
+    weights: np.ndarray | None = None  # rows are drawn in proportion to these
+    rows: np.ndarray | None = None  # where the `n_rows` are in the table, if it has others
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_shares"}
+
+    @property
+    def is_native(self) -> bool:
+        """Whether the grower can draw these bags itself."""
+        return self.replace or self.n_draws == self.n_rows
+
+    @functools.cached_property
+    def _shares(self) -> dict[str, np.ndarray]:
+        if self.weights is None or not self.replace or self.weights.min() == self.weights.max():
+            return {}
+        cumulative = np.cumsum(self.weights / self.weights.max())
+        cumulative /= cumulative[-1]
+        guide = np.searchsorted(cumulative, np.arange(self.n_rows + 1) / self.n_rows)
+        return {"cumulative": cumulative, "guide": guide}
+
+    def native(self, copy_weights: np.ndarray) -> Sampling:
+        n_draws = self.n_draws if self.replace else 0
+        return Sampling(n_rows=self.n_rows, n_draws=n_draws, weights=copy_weights, **self._shares)
+
+    def copies(self, seed: int) -> np.ndarray:
+        """How often each of the `n_rows` is in a member's bag."""
+        copies = np.zeros(self.n_rows, np.int32)
+        if self.is_native:
+            count_copies(self.native(np.empty(0)), int(seed), copies)
+            return copies
+        # Drawing by weight, one after another, is a race with exponential times.
+        times = np.random.default_rng([seed, _ROW_DRAWS]).standard_exponential(self.n_rows)
+        if self.weights is not None:
+            times = np.log(times) - np.log(self.weights)
+        copies[np.argpartition(times, self.n_draws)[: self.n_draws]] = 1
+        return copies
+
+    def samples(self, seed: int) -> np.ndarray:
+        """The rows of the table in a member's bag, with repeats. Draws come in random order."""
+        rows = np.arange(self.n_rows) if self.rows is None else self.rows
+        drawn = np.repeat(rows.astype(np.int32), self.copies(seed))
+        if self.replace or self.n_draws < self.n_rows:
+            np.random.default_rng([seed, _ORDER_DRAWS]).shuffle(drawn)
+        return drawn
 
 
-def copies_in_bag(sampling: Sampling, stream: int) -> np.ndarray:
-    copies = np.zeros(sampling.n_rows, np.int32)
-    count_copies(sampling, int(stream), copies)
-    return copies
+def draw_columns(seed: int, n_columns: int, n_draws: int, replace: bool) -> np.ndarray:
+    rng = np.random.default_rng([seed, _COLUMN_DRAWS])
+    return np.sort(rng.choice(n_columns, n_draws, replace=replace))
+
+
+def balancing_factors(labels: np.ndarray, shares: np.ndarray | None) -> np.ndarray:
+    """For each row, the factor that makes the classes of each column of `labels` weigh the same."""
+    factors = np.ones(len(labels))
+    for column in labels.reshape(len(labels), -1).T.astype(np.intp):
+        totals = np.bincount(column, shares)
+        mean = totals.sum() / np.count_nonzero(totals)
+        factors *= (mean / np.where(totals > 0, totals, np.inf))[column]
+    return factors

@@ -9,10 +9,15 @@ import numpy as np
 
 from weald.kernels.fitted import Extent, Trees
 
-LEAF_STATISTICS = "leaf_counts", "leaf_weights", "leaf_impurities"
 # Each packed array, and the field of `starts` that counts along it.
-_COUNTED_BY = {"nodes": "node", "vectors": "vector", "level_sets": "level_set"}
-_COUNTED_BY |= dict.fromkeys(LEAF_STATISTICS, "leaf")
+STATISTICS = {
+    "leaf_counts": "leaf",
+    "leaf_weights": "leaf",
+    "leaf_impurities": "leaf",
+    "node_values": "node_value",
+    "node_impurities": "node_impurity",
+}
+_COUNTED_BY = {"nodes": "node", "vectors": "vector", "level_sets": "level_set"} | STATISTICS
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +31,22 @@ class Ensemble:
     leaf_counts: np.ndarray
     leaf_weights: np.ndarray
     leaf_impurities: np.ndarray
+    # Empty for a tree in which they follow from the leaves.
+    node_values: np.ndarray
+    node_impurities: np.ndarray
 
     def __len__(self) -> int:
         return len(self.starts) - 1
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        for name in "starts", *_COUNTED_BY:  # the pickle may come from a big-endian machine
+            self.__dict__[name] = state[name].astype(
+                state[name].dtype.newbyteorder("="), copy=False
+            )
 
     @functools.cached_property
     def native(self) -> Trees:
@@ -46,10 +61,8 @@ class Ensemble:
     def part(self, first: int, end: int) -> "Ensemble":
         """Some of the trees, sharing this ensemble's memory."""
         offsets = _as_matrix(self.starts[first : end + 1])
-        arrays = {
-            name: getattr(self, name)[self.starts[first][unit] : self.starts[end][unit]]
-            for name, unit in _COUNTED_BY.items()
-        }
+        ranges = dict(zip(Extent.kinds, map(slice, *offsets[[0, -1]].tolist()), strict=True))
+        arrays = {name: getattr(self, name)[ranges[unit]] for name, unit in _COUNTED_BY.items()}
         return Ensemble(self.n_outputs, _as_extents(offsets - offsets[0]), **arrays)
 
     def compacted(self) -> "Ensemble":
@@ -60,6 +73,13 @@ class Ensemble:
             for name, unit in _COUNTED_BY.items()
         }
         return Ensemble(self.n_outputs, whole.starts, **arrays)
+
+
+def one_tree(n_outputs: int, **arrays: np.ndarray) -> Ensemble:
+    starts = np.zeros(2, Extent.dtype)
+    for name, unit in _COUNTED_BY.items():
+        starts[unit][1] = len(arrays[name])
+    return Ensemble(n_outputs, starts, **arrays).compacted()
 
 
 class Collector:
@@ -78,6 +98,8 @@ class Collector:
         for name, unit in _COUNTED_BY.items():
             new, start = getattr(part, name), used[unit]
             array = self._arrays.setdefault(name, new[:0].copy())
+            if len(new) == 0:
+                continue
             dtype = new.dtype if new.dtype.names else np.promote_types(array.dtype, new.dtype)
             if start + len(new) > len(array) or dtype != array.dtype:
                 expected = (start + len(new)) * (len(self._starts) - 1) // end

@@ -1,95 +1,110 @@
-"""Leaves and sums of leaves for the rows of a matrix."""
+"""Leaves, paths and sums of leaves for the rows of an array or of a CSR matrix."""
 
-import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array, csr_matrix
+from sklearn import get_config
 
-from weald.kernels.descend import MOST_WALKS, Descent, Walk, descend
+from weald.kernels.descend import MOST_WALKS, Descent, Walk, descend, lay_out, scatter
 from weald.kernels.fitted import SPARE_COLUMNS
 from weald.kernels.native.vectors import LANES
-from weald.threads import Crew, spans
+from weald.kernels.unfold import trace_paths
+from weald.threads import Crew, per_thread, spans
 from weald.trees.ensemble import Ensemble
 
 _COST_OF_A_WALK = 40
 _MOST_WALKS_A_CALL = 2**22  # about a fifth of a second
 # A block of rows goes through one tree after another, so it should stay in the cache.
 _BLOCK_CELLS = 2**18
+_SPARSE_BLOCK_CELLS = 2**22  # most of these are never touched
+_KEPT_CELLS = 2**16
 _NO_SKIPS, _NO_TOTALS, _NO_LEAVES = np.empty(0, np.uint8), np.empty(0), np.empty(0, np.int64)
-_idle_descents: list[Descent] = []  # making one costs as much as predicting a row
+_idle_descents: list[Descent] = []  # for a few rows; making one costs more than they do
 
 
 def leaf_sums(
-    ensemble: Ensemble, X: np.ndarray, crew: Crew, skipped: np.ndarray | None = None
+    ensemble: Ensemble, X: Any, crew: Crew, skipped: np.ndarray | None = None
 ) -> np.ndarray:
     """`[row, output]` sums over the trees, less those set in the bits of `skipped[tree]`."""
-    totals = np.zeros((len(X), ensemble.n_outputs))
+    totals = np.zeros((X.shape[0], ensemble.n_outputs))
 
-    def add_up(rows: slice) -> None:
-        skips = _NO_SKIPS
-        if skipped is not None:
-            skips = np.ascontiguousarray(skipped[:, rows.start // 8 : (rows.stop + 7) // 8])
-        _descend(ensemble, X[rows], skips, totals[rows], _NO_LEAVES, crew)
+    def outputs(rows: slice) -> tuple[np.ndarray, ...]:
+        if skipped is None:
+            return _NO_SKIPS, totals[rows], _NO_LEAVES
+        return skipped[:, rows.start // 8 : (rows.stop + 7) // 8].copy(), totals[rows], _NO_LEAVES
 
-    _for_blocks(add_up, X, len(ensemble), crew)
+    _descend_all(ensemble, X, outputs, crew)
     return totals
 
 
-def leaf_indices(ensemble: Ensemble, X: np.ndarray, crew: Crew) -> np.ndarray:
+def leaf_indices(ensemble: Ensemble, X: Any, crew: Crew) -> np.ndarray:
     """`[row, tree]` node numbers of the leaves that the rows reach."""
-    leaves = np.empty((len(X), len(ensemble)), np.int64)
-
-    def find(rows: slice) -> None:
-        _descend(ensemble, X[rows], _NO_SKIPS, _NO_TOTALS, leaves[rows], crew)
-
-    _for_blocks(find, X, len(ensemble), crew)
+    leaves = np.empty((X.shape[0], len(ensemble)), np.int64)
+    _descend_all(ensemble, X, lambda rows: (_NO_SKIPS, _NO_TOTALS, leaves[rows]), crew)
     return leaves
 
 
-def _for_blocks(work: Callable[[slice], None], X: np.ndarray, n_trees: int, crew: Crew) -> None:
-    """Each row is in one block, whose start is a multiple of 8: no sum depends on the threads."""
-    if len(X) <= 8:
-        return work(slice(0, len(X)))
-    cost = len(X) * n_trees * _COST_OF_A_WALK + X.size
-    n_threads = crew.size(cost)
-    n_blocks = -(-X.size // (_BLOCK_CELLS * n_threads)) * n_threads
-    crew.map(work, spans(len(X), -(-len(X) // (8 * n_blocks)) * 8), cost)
-    return None
+def decision_paths(ensemble: Ensemble, X: Any, crew: Crew) -> Any:
+    """A sparse `[row, node]` matrix with a 1 for each node of each tree that a row visits."""
+    leaves, starts = leaf_indices(ensemble, X, crew), np.zeros(X.shape[0] + 1, np.int64)
+    trace_paths(ensemble.native, leaves, starts[1:], _NO_LEAVES)
+    path = np.empty(starts[-1], np.int64)
+    trace_paths(ensemble.native, leaves, starts[1:], path)
+    kind = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
+    return kind((np.ones(len(path), np.intp), path, starts), (len(leaves), len(ensemble.nodes)))
 
 
-def _descend(
-    ensemble: Ensemble,
-    X: np.ndarray,
-    skipped: np.ndarray,
-    totals: np.ndarray,
-    leaves: np.ndarray,
-    crew: Crew,
+def _descend_all(
+    ensemble: Ensemble, X: Any, outputs: Callable[[slice], tuple[np.ndarray, ...]], crew: Crew
 ) -> None:
-    try:
-        descent = _idle_descents.pop()
-    except IndexError:
-        descent = _new_descent()
-    _lay_out(X, descent)
-    for trees in spans(len(ensemble), max(_MOST_WALKS_A_CALL // len(X), 1)):
-        if not crew.stop[0]:
-            descend(ensemble.native, trees.start, trees.stop, descent, skipped, totals, leaves)
-    del vars(descent)["cells"]
-    _idle_descents.append(descent)
+    """Each row is in one block, whose start is a multiple of 8: no sum depends on the threads."""
+    (n_rows, n_columns), is_dense = X.shape, isinstance(X, np.ndarray)
+    row_cells, n_trees = 2 * (n_columns + SPARE_COLUMNS), len(ensemble)
+    if is_dense and n_rows * row_cells <= _KEPT_CELLS and n_rows * n_trees <= 2**14:
+        try:
+            descent = _idle_descents.pop()
+        except IndexError:
+            descent = _new_descent(_KEPT_CELLS)
+        lay_out(descent, np.ascontiguousarray(X, np.float64), n_columns)
+        descend(ensemble.native, 0, n_trees, descent, *outputs(slice(0, n_rows)))
+        _idle_descents.append(descent)
+        return
+
+    cost = n_rows * n_trees * _COST_OF_A_WALK + X.size
+    n_threads, most_cells = crew.size(cost), _BLOCK_CELLS if is_dense else _SPARSE_BLOCK_CELLS
+    n_blocks = -(-n_rows * n_columns // (most_cells * n_threads)) * n_threads
+    block_rows = -(-n_rows // (8 * n_blocks)) * 8
+    own_descent = per_thread(lambda: _new_descent(block_rows * row_cells))
+    if not is_dense:
+        cells = X.indptr.astype(np.int64), X.indices.astype(np.int32), X.data.astype(np.float64)
+        shift = int(not np.isnan(cells[2]).any())
+
+    def descend_block(rows: slice) -> None:
+        descent, arrays = own_descent(), outputs(rows)
+        if is_dense:
+            lay_out(descent, np.ascontiguousarray(X[rows], np.float64), n_columns)
+        else:
+            block = cells[0][rows.start : rows.stop + 1], *cells[1:], n_columns, shift
+            scatter(descent, *block, False)
+        for trees in spans(n_trees, max(_MOST_WALKS_A_CALL // block_rows, 1)):
+            if not crew.stop[0]:
+                descend(ensemble.native, trees.start, trees.stop, descent, *arrays)
+        if not is_dense:
+            scatter(descent, *block, True)
+
+    _ = descend.address, (lay_out if is_dense else scatter).address  # compile on this thread
+    crew.map(descend_block, spans(n_rows, block_rows), cost)
 
 
-def _new_descent() -> Descent:
-    descent = Descent(walks=np.empty(MOST_WALKS, Walk.dtype))
-    for name in "at", "row_starts", "numbers", "by_level":
-        setattr(descent, name, np.empty(MOST_WALKS + LANES, np.int32))
-    return descent
-
-
-def _lay_out(X: np.ndarray, descent: Descent) -> None:
-    """Copy the rows into the cells that `weald.kernels.descend` describes."""
-    has_missing = math.isnan(X.min())
-    cells = np.empty((len(X), SPARE_COLUMNS + X.shape[1], 1 + has_missing))
-    cells[:, :SPARE_COLUMNS] = np.nan
-    cells[:, SPARE_COLUMNS:, 0] = X
-    if has_missing:
-        np.fmax(X, -np.inf, out=cells[:, SPARE_COLUMNS:, 1])
-    descent.cells, descent.row_size, descent.shift = cells, cells[0].size, 1 - has_missing
+def _new_descent(n_cells: int) -> Descent:
+    at, row_starts, numbers, by_level = np.empty((4, MOST_WALKS + LANES), np.int32)
+    return Descent(
+        cells=np.zeros(n_cells),
+        walks=np.empty(MOST_WALKS, Walk.dtype),
+        at=at,
+        row_starts=row_starts,
+        numbers=numbers,
+        by_level=by_level,
+    )

@@ -1,15 +1,16 @@
 """One fitted tree in the arrays that scikit-learn's `tree_` has."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
 from weald.kernels.fitted import CLASS_LEAF, MISSING_LEFT, NUMBER_LEAF, SPARE_COLUMNS, VECTOR_LEAF
 from weald.kernels.unfold import unfold
 from weald.threads import Crew
 from weald.trees.ensemble import Ensemble
-from weald.trees.predict import leaf_indices
+from weald.trees.predict import decision_paths, leaf_indices
 
 NO_CHILD, UNDEFINED = -1, -2
 
@@ -21,6 +22,7 @@ class _Statistics(NamedTuple):
     impurities: np.ndarray
     gains: np.ndarray
     heights: np.ndarray
+    sizes: np.ndarray
 
 
 class Tree:
@@ -31,13 +33,14 @@ class Tree:
     Where `threshold` is NaN the split is by a set of them, which `goes_left` spells out.
     """
 
-    def __init__(self, tree: Ensemble, n_features: int, n_classes: int) -> None:
-        self._tree, self._nodes = tree, tree.nodes
-        self._is_split = tree.nodes["right"] > 0
-        self._is_binary = n_classes == 2
-        self.n_features, self.n_outputs = n_features, 1
-        self.max_n_classes = max(n_classes, 1)
-        self.n_classes = np.array([self.max_n_classes])
+    def __init__(
+        self, tree: Ensemble, n_features: int, n_outputs: int, n_classes: list[int]
+    ) -> None:
+        self.packed, self._nodes = tree, tree.nodes
+        self._is_split, self._is_binary = tree.nodes["right"] > 0, n_classes in ([1], [2])
+        self.n_features, self.n_outputs = n_features, n_outputs
+        self.n_classes = np.array(n_classes or [1] * n_outputs)
+        self.max_n_classes = int(self.n_classes.max())
         self.node_count = self.capacity = len(tree.nodes)
         self.n_leaves = len(tree.leaf_counts)
 
@@ -82,10 +85,28 @@ class Tree:
     def max_depth(self) -> int:
         return int(self._statistics.heights[0])
 
-    @property
+    @functools.cached_property
     def value(self) -> np.ndarray:
-        """`[node, output, class]`: the mean target, or the shares of the classes."""
-        return self._statistics.values[:, None]
+        """`[node, output, class]`: the predicted target, or the shares of the classes."""
+        values, starts = self._statistics.values, np.cumsum(self.n_classes) - self.n_classes
+        padded = np.zeros((self.node_count, self.n_outputs, self.max_n_classes))
+        for output, (start, count) in enumerate(zip(starts, self.n_classes, strict=True)):
+            padded[:, output, :count] = values[:, start : start + count]
+        return _read_only(padded)
+
+    @property
+    def outputs(self) -> np.ndarray:
+        """`[node, output]`, as a leaf would store them."""
+        return self._statistics.values[:, int(self._is_binary) :]
+
+    @property
+    def gains(self) -> np.ndarray:
+        """By how much each split lowers the weighted impurity."""
+        return self._statistics.gains
+
+    @property
+    def subtree_sizes(self) -> np.ndarray:
+        return self._statistics.sizes
 
     @property
     def impurity(self) -> np.ndarray:
@@ -96,17 +117,28 @@ class Tree:
         values, missing_left = np.asarray(values, float), bool(self.missing_go_to_left[node])
         if not np.isnan(self.threshold[node]):
             return np.where(np.isnan(values), missing_left, values <= self.threshold[node])
-        words = self._tree.level_sets[int(self._nodes["value"][node]) :]
+        words = self.packed.level_sets[int(self._nodes["value"][node]) :]
         words = words[1 : 1 + words[0], None]
         levels = (words >> 32 << 5 | np.arange(32))[words >> np.arange(32) & 1 == 1]
         return np.isin(values, levels) != missing_left
 
-    def apply(self, X: np.ndarray) -> np.ndarray:
-        """The leaf of each row of a numeric matrix."""
-        X = np.asarray(X)
+    def _rows(self, X: Any) -> Any:
+        X = X.tocsr() if issparse(X) else np.asarray(X)
         if X.ndim != 2 or X.shape[1] != self.n_features:
             raise ValueError(f"X has shape {X.shape}, but needs {self.n_features} columns.")
-        return leaf_indices(self._tree, X, Crew(1))[:, 0]
+        return X
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The leaf of each row of a numeric matrix."""
+        return leaf_indices(self.packed, self._rows(X), Crew(1))[:, 0]
+
+    def decision_path(self, X: Any) -> Any:
+        return decision_paths(self.packed, self._rows(X), Crew(1))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The `value` of each row's leaf."""
+        values = self.value[self.apply(X)]
+        return values[:, 0] if self.n_outputs == 1 else values
 
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
         gains = self._statistics.gains[self._is_split]
@@ -116,24 +148,34 @@ class Tree:
 
     @functools.cached_property
     def _statistics(self) -> _Statistics:
-        tree, size, leaves = self._tree, self.node_count, np.flatnonzero(~self._is_split)
-        counts, heights = np.zeros((2, size), np.int64)
+        tree, size, leaves = self.packed, self.node_count, np.flatnonzero(~self._is_split)
+        counts, heights, sizes = np.zeros((3, size), np.int64)
         weights, impurities, gains = np.zeros((3, size))
         counts[leaves], weights[leaves] = tree.leaf_counts, tree.leaf_weights
-        impurities[leaves] = tree.leaf_impurities
-        values, kinds, stored = (
-            np.zeros((size, tree.n_outputs)),
-            self._nodes["test"],
-            self._nodes["value"],
-        )
+        impurities[leaves], sizes[leaves] = tree.leaf_impurities, 1
+        values = self._with_first_class(self._leaf_outputs())
+        statistics = _Statistics(counts, weights, values, impurities, gains, heights, sizes)
+        unfold(self._nodes, self.n_outputs, *statistics)
+
+        if len(tree.node_values):
+            values[:] = self._with_first_class(tree.node_values.reshape(size, -1))
+        if len(tree.node_impurities):
+            impurities[:], splits = tree.node_impurities, np.flatnonzero(self._is_split)
+            totals = weights * impurities
+            drops = totals[splits] - totals[splits + 1] - totals[self.children_right[splits]]
+            gains[splits] = np.maximum(drops, 0)
+        return _Statistics(*map(_read_only, statistics))
+
+    def _leaf_outputs(self) -> np.ndarray:
+        kinds, stored = self._nodes["test"], self._nodes["value"]
+        values = np.zeros((self.node_count, self.packed.n_outputs))
         values[kinds == NUMBER_LEAF, 0] = stored[kinds == NUMBER_LEAF]
         values[kinds == CLASS_LEAF, stored[kinds == CLASS_LEAF].astype(np.intp)] = 1
-        values[kinds == VECTOR_LEAF] = tree.vectors.reshape(-1, tree.n_outputs)
-        if self._is_binary:
-            values = np.hstack([1 - values, values])
-        statistics = _Statistics(counts, weights, values, impurities, gains, heights)
-        unfold(self._nodes, *statistics)
-        return _Statistics(*map(_read_only, statistics))
+        values[kinds == VECTOR_LEAF] = self.packed.vectors.reshape(-1, self.packed.n_outputs)
+        return values
+
+    def _with_first_class(self, outputs: np.ndarray) -> np.ndarray:
+        return np.hstack([1 - outputs, outputs]) if self._is_binary else outputs
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

@@ -103,7 +103,7 @@ class Struct:
 
 class BufferType(types.Type):
     def __init__(self, item: Any) -> None:
-        self.item = item
+        self.item, self.dtype = item, _dtype_of(item)
         super().__init__(f"Buffer[{item}]")
 
 
@@ -134,9 +134,9 @@ def _dtype_of(kind: Any) -> np.dtype:
 def to_native(value: Any, kind: Any) -> Any:
     """The plain numbers that stand for `value` in a kernel. The caller keeps `value` alive."""
     if type(kind) is BufferType:
-        if value.dtype != _dtype_of(kind.item) or not value.flags.c_contiguous:
+        if value.dtype != kind.dtype or not value.flags.c_contiguous:
             raise TypeError(f"A kernel needs a contiguous {kind}, not an array of {value.dtype}.")
-        return value.ctypes.data, value.size
+        return (value.ctypes.data, value.size) if value.size else (0, 0)
     return value._address if type(kind) is StructType else value
 
 

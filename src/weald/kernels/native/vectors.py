@@ -282,6 +282,23 @@ absolute, square_root = _math_intrinsic("fabs"), _math_intrinsic("sqrt")
 
 
 @intrinsic
+def split_exponent(_: Any, x: Any) -> Any:
+    """m and k with x = m * 2**k and m within a factor of the root of two from 1."""
+    result = types.UniTuple(FLOATS, 2)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words, floats = ir.VectorType(WORD, LANES), args[0].type
+        root_of_half, shift = (ir.Constant(words, [c] * LANES) for c in (0x3FE6A09E667F3BCD, 52))
+        pattern = builder.bitcast(args[0], words)
+        k = builder.ashr(builder.sub(pattern, root_of_half), shift)
+        m = builder.bitcast(builder.sub(pattern, builder.shl(k, shift)), floats)
+        exponent = builder.sitofp(builder.trunc(k, ir.VectorType(_INT, LANES)), floats)
+        return context.make_tuple(builder, result, [m, exponent])
+
+    return result(FLOATS), generate
+
+
+@intrinsic
 def lowest_bit(_: Any, number: Any) -> Any:
     """The position of the lowest set bit."""
     return types.int64(types.int64), lambda c, b, s, args: b.cttz(args[0], cgutils.false_bit)

@@ -1,0 +1,283 @@
+"""Bagging, pasting, random subspaces and random patches."""
+
+import dataclasses
+import functools
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import sklearn.tree
+from sklearn import get_config
+from sklearn.base import is_classifier
+from sklearn.utils import get_tags
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
+
+from weald.estimators import tree as trees
+from weald.estimators.answers import Classifier, Regressor
+from weald.estimators.averaging import Averaging
+from weald.estimators.foreign import answer, answer_out_of_bag, each_member, fit_member
+from weald.estimators.parameters import (
+    NONE,
+    Parameter,
+    as_count,
+    check_parameters,
+    estimator,
+    share,
+    whole,
+    with_options,
+)
+from weald.threads import progress_bar
+from weald.training.sampling import draw_columns
+from weald.trees.ensemble import Ensemble
+
+_TREE_NAMES = "DecisionTreeClassifier DecisionTreeRegressor ExtraTreeClassifier ExtraTreeRegressor"
+_OUR_TREE = {
+    getattr(library, name): getattr(trees, name)
+    for name in _TREE_NAMES.split()
+    for library in (trees, sklearn.tree)
+}
+_AS_GIVEN = {"accept_sparse": ["csr", "csc"], "dtype": None, "ensure_all_finite": False}
+
+
+@estimator
+class Bagging(Averaging):
+    """The base of bagging."""
+
+    _attributes_text = """
+    estimators_features_ : list of ndarray
+        The columns that each member drew, and expects to be given.
+    """
+    _parameters: ClassVar = with_options("max_samples", whole(1), share(), NONE) | {
+        "max_features": Parameter(
+            [whole(1), share()], "How many columns each member draws: a number, or a share."
+        )
+    }
+    _default_tree: ClassVar[Any]
+
+    estimator: Any = dataclasses.field(default=None, kw_only=False)
+    n_estimators: int = dataclasses.field(default=10, kw_only=False)
+    max_features: float = 1.0
+    bootstrap_features: bool = False
+
+    def _base(self) -> Any:
+        return self._default_tree() if self.estimator is None else self.estimator
+
+    def __sklearn_tags__(self) -> Any:
+        tags, of_base = super().__sklearn_tags__(), get_tags(self._base()).input_tags
+        tags.input_tags.sparse, tags.input_tags.allow_nan = of_base.sparse, of_base.allow_nan
+        tags.target_tags.multi_output = False
+        return tags
+
+    def _engine_tree(self) -> trees.SingleTree | None:
+        """The base as one of our trees. A subclass may do anything, so it counts as foreign."""
+        base = self._base()
+        if type(base) not in _OUR_TREE or is_classifier(base) != is_classifier(self):
+            return None
+        parameters = base.get_params()
+        if not isinstance(parameters["criterion"], str):
+            return None
+        tree = _OUR_TREE[type(base)](**{"categorical_features": None} | parameters)
+        check_parameters(tree)
+        return tree
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
+        """Fit the members. Rows are drawn in proportion to their weights.
+
+        `fit_params` reach the base estimator under metadata routing.
+        """
+        self._fit_atomically(X, y, sample_weight, fit_params)
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, fit_params: dict[str, Any]) -> None:
+        if self.warm_start and self.oob_score:
+            raise ValueError("Out of bag estimate only available if warm_start=False")
+        goes_on, tree = self._goes_on(), self._engine_tree()
+        params = self._routed("fit", "fit", fit_params)
+        if goes_on and (tree is None) == ("_ensemble" in self.__dict__):
+            raise ValueError("With warm_start, the base cannot change between a tree and another.")
+        if tree is not None:
+            data = self._read_training_set(X, y, sample_weight, tree, goes_on)
+        else:
+            X = validate_data(self, X, reset=not goes_on, **_AS_GIVEN)
+            data = self._read_rows(X, y, sample_weight, None, goes_on)
+        if len(data.target.classes) > 1:
+            raise ValueError(
+                f"y should be a 1d array, not one of shape {data.target.values.shape}."
+            )
+        if sample_weight is not None and not self.bootstrap:
+            warnings.warn(
+                f"When fitting {type(self).__name__} with sample_weight it is recommended to use "
+                "bootstrap=True: without it, weights only decide which rows are drawn.",
+                UserWarning,
+                stacklevel=4,
+            )
+        draws = self._new_draws(data, self._bags(data, data.kept(data.sample_weight)))
+        self.estimator_ = self._base()
+        if tree is not None:
+            self._forget("_foreign")
+            self._add_trees(tree, data, draws, data.kept(data.class_factors))
+        else:
+            y = data.target.values.astype(np.intp) if data.target.classes else data.target.values
+            tasks = [(self.estimator_, d, X, y, self._base_takes_weights(), params) for d in draws]
+            members = list(self.estimators_) if goes_on else []
+            with progress_bar("Fitting members" if self.verbose else None, len(tasks)) as show:
+                for done, member in enumerate(each_member(fit_member, tasks, self.n_jobs), 1):
+                    members.append(member)
+                    show(done)
+            self._foreign, self._draws = members, self._draws + draws
+        self._score_out_of_bag(data)
+
+    def _draw_columns(self, seed: int) -> np.ndarray | None:
+        n_columns = self.n_features_in_
+        n_draws = as_count(self.max_features, n_columns)
+        if n_draws > n_columns:
+            raise ValueError(f"max_features must be <= n_features, which is {n_columns}.")
+        if n_draws == n_columns and not self.bootstrap_features:
+            return None
+        return draw_columns(seed, n_columns, n_draws, self.bootstrap_features)
+
+    def _base_takes_weights(self) -> bool:
+        if get_config()["enable_metadata_routing"]:
+            return bool(get_routing_for_object(self._base()).consumes("fit", ["sample_weight"]))
+        return has_fit_parameter(self._base(), "sample_weight")
+
+    # Members
+
+    def _is_foreign(self) -> bool:
+        return "_foreign" in self.__dict__
+
+    def _fitted_trees(self) -> Ensemble:
+        if self._is_foreign():
+            raise AttributeError("This needs a bagging whose base estimator is a tree.")
+        return super()._fitted_trees()
+
+    @property
+    def estimators_(self) -> list[Any]:
+        return self._foreign if self._is_foreign() else super().estimators_
+
+    @estimators_.setter
+    def estimators_(self, members: list[Any]) -> None:
+        raise AttributeError("A bagging's members go with their columns, and cannot be replaced.")
+
+    @property
+    def estimators_features_(self) -> list[np.ndarray]:
+        every = np.arange(self.n_features_in_)
+        return [every if draw.columns is None else draw.columns for draw in self._fitted_draws()]
+
+    # Asking foreign members
+
+    def _member_method(self, caller: str) -> str:
+        """The base's method that answers a call of ours."""
+        return caller
+
+    def _routed(self, caller: str, callee: str, params: dict[str, Any]) -> dict[str, Any]:
+        if not params:
+            return {}
+        if not get_config()["enable_metadata_routing"]:
+            raise ValueError(
+                f"Passing extra keyword arguments to {type(self).__name__}.{caller} is only "
+                f"supported if enable_metadata_routing=True. Got {sorted(params)}."
+            )
+        return dict(process_routing(self, caller, **params).estimator[callee])
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """How metadata reaches the base estimator."""
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        for caller in self._answering_methods:
+            mapping.add(caller=caller, callee=self._member_method(caller))
+        router = MetadataRouter(owner=self).add_self_request(self)
+        return router.add(estimator=self._base(), method_mapping=mapping)
+
+    def _combined(self, X: Any, caller: str, params: dict[str, Any]) -> np.ndarray:
+        """The mean of the members' answers; of their exponentials, if they are logarithms."""
+        check_is_fitted(self)
+        method = self._member_method(caller)
+        params = self._routed(caller, method, params)
+        if not self._is_foreign():
+            return self._answers(self._mean_outputs(X))
+        X = validate_data(self, X, reset=False, **_AS_GIVEN)
+        n_classes = 0 if method == "decision_function" else getattr(self, "n_classes_", 0)
+        pairs = zip(self._foreign, self._draws, strict=True)
+        tasks = [(member, draw, X, method, n_classes, params) for member, draw in pairs]
+        answers = each_member(answer, tasks, self.n_jobs)
+        if method == "predict_log_proba":
+            return functools.reduce(np.logaddexp, answers) - np.log(len(tasks))
+        return functools.reduce(np.add, answers) / len(tasks)
+
+    def _out_of_bag_sums(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        if not self._is_foreign():
+            return super()._out_of_bag_sums(X)
+        n_classes, method = getattr(self, "n_classes_", 0), self._member_method("predict")
+        sums, votes = np.zeros((X.shape[0], n_classes or self.n_outputs_)), np.zeros(X.shape[0])
+        pairs = zip(self._foreign, self._draws, strict=True)
+        tasks = [(member, draw, X, method, n_classes) for member, draw in pairs]
+        for rows, answers in each_member(answer_out_of_bag, tasks, self.n_jobs):
+            sums[rows] += answers
+            votes[rows] += 1
+        return sums, votes
+
+
+def _base_has_decision_function(bagging: Bagging) -> bool:
+    return hasattr(
+        bagging._foreign[0] if bagging._is_foreign() else bagging._base(), "decision_function"
+    )
+
+
+@estimator
+class BaggingClassifier(Classifier, Bagging):
+    """The vote of copies of a classifier, each fitted on its own draw of rows and columns."""
+
+    _default_tree = trees.DecisionTreeClassifier
+    _answering_methods = "predict", "predict_proba", "predict_log_proba", "decision_function"
+
+    voting: str = "soft"
+
+    def _member_method(self, caller: str) -> str:
+        if caller == "decision_function":
+            return caller
+        base = self._base()
+        if self._votes_hard() or not hasattr(base, "predict_proba"):
+            return "predict"
+        return (
+            caller if caller == "predict_log_proba" and hasattr(base, caller) else "predict_proba"
+        )
+
+    def predict_proba(self, X: Any, **params: Any) -> np.ndarray:
+        """The mean probability of each class, or under a hard vote its share of the members."""
+        return self._combined(X, "predict_proba", params)
+
+    def predict_log_proba(self, X: Any, **params: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`."""
+        combined = self._combined(X, "predict_log_proba", params)
+        if self._is_foreign() and self._member_method("predict_log_proba") == "predict_log_proba":
+            return combined
+        with np.errstate(divide="ignore"):
+            return np.log(combined)
+
+    def predict(self, X: Any, **params: Any) -> np.ndarray:
+        """The class that wins the vote for each row."""
+        return self._decide(self._combined(X, "predict", params))
+
+    @available_if(_base_has_decision_function)
+    def decision_function(self, X: Any, **params: Any) -> np.ndarray:
+        """The mean of the members' decision functions."""
+        return self._combined(X, "decision_function", params)
+
+
+@estimator
+class BaggingRegressor(Regressor, Bagging):
+    """The mean of copies of a regressor, each fitted on its own draw of rows and columns."""
+
+    _default_tree = trees.DecisionTreeRegressor
+    _answering_methods = ("predict",)
+
+    def predict(self, X: Any, **params: Any) -> np.ndarray:
+        """The mean of the members' predictions."""
+        return self._combined(X, "predict", params)

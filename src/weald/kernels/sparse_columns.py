@@ -1,0 +1,129 @@
+"""Reading a node's codes from a sparse table.
+
+The entries that are zero in all of a batch's columns cannot be told apart by it, so they are
+merged into one. The searches then see a small node that has the same cuts as the real one.
+"""
+
+import numpy as np
+
+from weald.kernels.columns import no_ranges, note_ranges, widen
+from weald.kernels.native.compiler import inlined, kernel, routine
+from weald.kernels.native.memory import Buffer, size_of, tail
+from weald.kernels.native.vectors import LANES, bit_length, gather, load, splat, store, where
+from weald.kernels.state import ABSOLUTE, Grower
+from weald.kernels.targets import add_entry
+
+_MOST_SHUFFLED = 1024  # beyond this many columns, a node draws among those that it has
+
+
+@kernel
+def enter_sparse_node(g: Grower) -> None:
+    """Note where the node's rows are and, if that is quicker than trying, its non-zero columns."""
+    node, sparse, table = g.node, g.sparse, g.table
+    sparse.stamp += sparse.whole.size + 1
+    sparse.whole, sparse.has_totals = node, False
+    entries, positions, stamp = node.entries, sparse.positions, sparse.stamp
+    for i in range(node.size):
+        positions[entries[i].row] = stamp + i
+    sparse.knows_columns = node.size * table.n_columns <= g.draws.wanted * table.n_rows
+    if not sparse.knows_columns:
+        return
+    stamps, present, n_present = sparse.column_stamps, sparse.present, 0
+    for i in range(node.size):
+        for cell in range(table.row_starts[entries[i].row], table.row_starts[entries[i].row + 1]):
+            present[n_present] = column = table.cell_columns[cell]
+            n_present += stamps[column] != stamp
+            stamps[column] = stamp
+    if g.draws.wanted == table.n_columns > _MOST_SHUFFLED and size_of(g.tree_columns) == 0:
+        g.draws.pool, g.draws.size, g.draws.wanted = present, n_present, n_present
+
+
+@routine
+def _find_cells(g: Grower, column: int, found: Buffer[np.int64]) -> int:
+    """List the column's stored cells in the node, each as code << 32 | entry."""
+    table, node, n_found = g.table, g.node, 0
+    rows, codes = table.cell_rows, table.cell_codes
+    start, end = table.column_starts[column], table.column_starts[column + 1]
+    if node.size * bit_length(end - start) * 2 >= end - start:
+        positions, stamp = g.sparse.positions, g.sparse.stamp
+        for cell in range(start, end):
+            entry = positions[rows[cell]] - stamp
+            found[n_found] = codes[cell] << 32 | entry
+            n_found += entry >= 0
+        return n_found
+    for entry in range(node.size):
+        row, cell, remaining = node.entries[entry].row, start, end - start
+        while remaining > 1:
+            half = remaining >> 1
+            cell += where(rows[cell + half] <= row, half, 0)
+            remaining -= half
+        found[n_found] = codes[cell] << 32 | entry
+        n_found += rows[cell] == row
+    return n_found
+
+
+@kernel
+def read_sparse_column(g: Grower, column: int) -> None:
+    codes, found, zero = g.batch.codes, g.sparse.found, g.table.zero_codes[column]
+    for i in range(g.node.size):
+        codes[i] = zero
+    for k in range(_find_cells(g, column, found)):
+        codes[found[k] & 0xFFFFFFFF] = found[k] >> 32
+
+
+@kernel
+def read_sparse_batch(g: Grower, n_lanes: int) -> None:
+    batch, sparse, node = g.batch, g.sparse, g.node
+    found, ends, n_found = sparse.found, sparse.found_ends, 0
+    for lane in range(n_lanes):
+        n_found += _find_cells(g, batch.columns[lane], tail(found, n_found))
+        ends[lane] = n_found
+    batch.live = 0
+    if n_found == 0:
+        return
+    has_room = (n_found + 1) * node.n_channels <= size_of(sparse.stats)
+    if 2 * n_found < node.size and has_room and g.limits.criterion != ABSOLUTE:
+        _merge_zeros(g, n_found)
+
+    codes, zeros, lane = batch.codes, gather(g.table.zero_codes, load(batch.columns, 0)), 0
+    for i in range(node.size):
+        store(codes, i * LANES, zeros)
+    for k in range(n_found):
+        while k == ends[lane]:
+            lane += 1
+        codes[(found[k] & 0xFFFFFFFF) * LANES + lane] = found[k] >> 32
+    ranges = no_ranges()
+    for i in range(node.size):
+        ranges = widen(ranges, load(codes, i * LANES))
+    note_ranges(batch, ranges)
+
+
+@inlined
+def _merge_zeros(g: Grower, n_found: int) -> None:
+    """Shrink `g.node` to the entries found and, first, one for all the others."""
+    node, sparse = g.node, g.sparse
+    found, slots, stats, width = sparse.found, sparse.slots, sparse.stats, node.n_channels
+    if not sparse.has_totals:
+        for channel in range(0, width, LANES):
+            store(sparse.totals, channel, splat(0.0))
+        for i in range(node.size):
+            add_entry(node, i, sparse.totals, 0)
+        sparse.has_totals = True
+    size = 1
+    for k in range(n_found):
+        entry = found[k] & 0xFFFFFFFF
+        is_new, sparse.slot_entries[size] = slots[entry] == 0, entry
+        slots[entry] = slot = where(is_new, size, slots[entry])
+        found[k] += slot - entry
+        size += is_new
+    for at in range(size * width // LANES):
+        store(stats, at * LANES, splat(0.0))
+    for slot in range(1, size):
+        add_entry(node, sparse.slot_entries[slot], stats, slot * width)
+        slots[sparse.slot_entries[slot]] = 0
+    for channel in range(0, width, LANES):
+        taken = splat(0.0)
+        for slot in range(1, size):
+            taken += load(stats, slot * width + channel)
+        store(stats, channel, load(sparse.totals, channel) - taken)
+    node.size, node.stats, node.by_class = size, stats, False

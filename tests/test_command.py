@@ -42,7 +42,8 @@ def test_a_quantity_is_scored_by_r2_and_rows_without_it_are_counted():
 
 
 def test_parquet_gives_the_same_result(tmp_path):
-    pl.read_csv(PENGUINS).write_parquet(tmp_path / "table.parquet")
+    table = pl.read_csv(PENGUINS).with_row_index("__index_level_0__")
+    table.write_parquet(tmp_path / "table.parquet")
     assert fit(tmp_path / "table.parquet").stdout == fit(PENGUINS).stdout
 
 

@@ -147,3 +147,23 @@ def test_a_warm_start_may_lack_classes_and_levels_but_not_gain_them():
     with pytest.raises(ValueError, match="needs the rows that the earlier members"):
         forest.set_params(oob_score=True).fit(frame, y)
     assert len(forest) == 9
+
+
+@pytest.mark.parametrize("kind", [weald.DecisionTreeClassifier, LogisticRegression])
+@pytest.mark.parametrize(("labels", "key"), [([1, 2, 3], 2), ([*"abc"], "b"), ([*"abc"], 1)])
+def test_a_bases_class_weight_names_labels_or_else_positions(kind, labels, key):
+    given, plain = (
+        weald.BaggingClassifier(kind(class_weight={name: 9}), 3, random_state=0).fit(X, y)
+        for name, y in [(key, np.array(labels)[Y]), (1, Y)]
+    )
+    assert_array_equal(given.predict_proba(X), plain.predict_proba(X))
+
+
+def test_a_forest_refuses_members_that_are_not_its_own():
+    forest = weald.RandomForestClassifier(3).fit(X, Y)
+    forest[0].fit(X, 2 - Y)
+    with pytest.raises(ValueError, match="fitted again by itself"):
+        forest.predict(X)
+    forest.estimators_ = []
+    with pytest.raises(ValueError, match="must hold trees"):
+        forest.predict(X)

@@ -39,6 +39,7 @@ HOLDERS = {
         {"text": pl.Enum(["yew", "fir", "oak", "ash", "elm"])}
     ),
     "arrow": lambda: pa.table(COLUMNS),
+    "arrow, batch": lambda: pa.record_batch(COLUMNS),
     "arrow, dictionary": lambda: pa.table(
         COLUMNS | {"text": pa.array(COLUMNS["text"]).dictionary_encode()}
     ),
@@ -76,9 +77,13 @@ def test_dates_are_read_alike_in_every_unit_and_library():
         frame.astype("datetime64[ns]"),
         frame.astype("datetime64[s]"),
         pa.table({"day": days}),
+        frame.astype(object),
+        frame["day"].dt.date.to_frame(),
     ]
     for other in [*others, pl.DataFrame({"day": days}).cast(pl.Date)]:
         assert_array_equal(model.predict(other), model.predict(frame))
+    with pytest.raises(ValueError, match="'day' had times at fit, and now has numbers"):
+        model.predict(pd.DataFrame({"day": [20240101]}))
 
 
 @pytest.mark.parametrize("chosen", [["b"], [1], [False, True]])
@@ -105,6 +110,7 @@ def test_labels_come_back_as_they_went_in(series, labels):
         ([[0], [1]], [0, 1, 1], None, "labels=3 does not match number of samples=2"),
         ([[0], [1]], [0, 1], [1, -1], "Negative values in sample_weight, first in row 1"),
         ([[0], [1]], [0, 1], [0, 0], "at least one non-zero"),
+        (pl.DataFrame({"tags": [[1], [2]]}), [0, 1], None, "'tags' holds a List"),
         ([0, 1], [0, 1], None, "Expected 2D array"),
         (pd.DataFrame({"a": []}), [], None, "needs a row"),
     ],

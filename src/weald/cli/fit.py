@@ -24,6 +24,8 @@ def fit_and_describe(table: pl.DataFrame, target: str, task: str | None, seed: i
             f"found {len(rows)} rows, {y.n_unique()} values and {X.width} other columns."
         )
     is_classes = _looks_like_classes(y) if task is None else task == "classification"
+    if not is_classes and not (y.dtype.is_numeric() or y.dtype == pl.Boolean):
+        raise ValueError(f"Regression needs numbers, but {target!r} has values such as {y[0]!r}.")
     forest = RandomForestClassifier if is_classes else RandomForestRegressor
     model = forest(oob_score=True, random_state=seed, verbose=sys.stderr.isatty())
     with warnings.catch_warnings(record=True) as caught:

@@ -12,14 +12,18 @@ _LIKE_A_NUMBER = r"^[-+−(]?\p{Sc}?\s?[-−]?\d[\d.,'’\s]*\s?[%\p{Sc}]?[-)]?$
 _WITH_A_UNIT = r"^-?\d+([.,]\d+)? ?\p{L}{1,4}$"
 _MOST_NAMED_SIZES = 30  # up to here, labels such as "36 mo" are categories
 _MOSTLY = 0.9
+_ROW_INDEX = r"^__index_level_\d+__$"  # pandas' name for an unnamed one
 
 
 def read_table(path: Path, categories: list[str]) -> pl.DataFrame:
     if not path.is_file():
         raise ValueError(f"{str(path)!r} is not a file.")
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise ValueError(f"{path.name!r} is a workbook; save the sheet as CSV.")
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
-            return pl.read_parquet(path, glob=False).with_columns(pl.col(categories).cast(str))
+            table = pl.read_parquet(path, glob=False).select(pl.exclude(_ROW_INDEX))
+            return table.with_columns(pl.col(categories).cast(str))
         return _read_text(path, categories)
     except (duckdb.Error, pl.exceptions.PolarsError) as error:
         cause = " ".join(str(error).partition("Possible")[0].split())[:300]

@@ -3,45 +3,27 @@
 import functools
 import itertools
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.utils import check_array
 
-from weald.encoding.labels import as_array, factorize, in_label_order, is_missing
+from weald.encoding.labels import factorize, in_label_order
+from weald.encoding.sources import (
+    Column,
+    Source,
+    as_numbers,
+    as_one_block,
+    columns_of,
+    holds_text,
+    holds_times,
+)
 from weald.threads import Crew
 
-Source: TypeAlias = Any  # a Narwhals frame, a two-dimensional array or a CSR matrix
-Column: TypeAlias = nw.Series | np.ndarray
-_TEXT = (nw.String, nw.Categorical, nw.Enum)
 _COST_OF_A_LABEL = 30
-
-
-def as_source(X: Any) -> Source:
-    """X with at least one row and column."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
-        return X
-    if issparse(X):
-        X = check_array(X.tocsr(), accept_sparse=True, ensure_all_finite=False, input_name="X")
-        if not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
-        return X
-    if isinstance(X, (list, tuple)):
-        X = as_array(X)
-    elif not isinstance(X, np.ndarray):
-        frame = nw.from_native(X, eager_only=True, pass_through=True)
-        if isinstance(frame, nw.DataFrame):
-            if 0 in frame.shape:
-                raise ValueError(f"X has shape {frame.shape}; it needs a row and a column.")
-            return frame
-    if np.ma.is_masked(X):
-        X = X.astype(float).filled(np.nan)
-    return check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
 
 
 @dataclass(frozen=True)
@@ -51,6 +33,7 @@ class Schema:
     n_columns: int
     names: list[Any] | None
     levels: dict[int, list[Any]]  # of each categorical column; a level reads as its position
+    times: frozenset[int] = frozenset()  # the columns of dates or durations
 
     @classmethod
     def learn(
@@ -58,9 +41,11 @@ class Schema:
     ) -> tuple["Schema", np.ndarray]:
         """The schema of `source`, and its numbers. Only `rows`, if given, contribute levels."""
         names = source.columns if isinstance(source, nw.DataFrame) else None
-        whole = _as_one_block(source)
+        whole = as_one_block(source)
         chosen = _categorical_columns(source, categorical_features, whole is not None)
-        schema = cls(source.shape[1], names, {index: [] for index in chosen})
+        columns = enumerate(columns_of(source)) if whole is None else ()
+        times = frozenset(at for at, column in columns if at not in chosen and holds_times(column))
+        schema = cls(source.shape[1], names, {index: [] for index in chosen}, times)
 
         def learn_levels(index: int, positions: np.ndarray, labels: list[Any]) -> None:
             is_used = np.zeros(len(labels) + 1, bool)
@@ -77,12 +62,19 @@ class Schema:
         mask[list(self.levels)] = True
         return mask
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether a matrix of numbers needs no reading."""
+        return not (self.levels or self.names or self.times)
+
     def select(self, columns: np.ndarray | None) -> "Schema":
         if columns is None:
             return self
         chosen = columns.tolist()
         levels = {at: self.levels[index] for at, index in enumerate(chosen) if index in self.levels}
-        return Schema(len(chosen), self.names and [self.names[index] for index in chosen], levels)
+        names = self.names and [self.names[index] for index in chosen]
+        times = frozenset(at for at, index in enumerate(chosen) if index in self.times)
+        return Schema(len(chosen), names, levels, times)
 
     def check_covers(self, other: "Schema") -> None:
         """Trees that are added to a model must read its columns as the earlier ones do."""
@@ -106,7 +98,7 @@ class Schema:
 
     def read(self, source: Source, crew: Crew) -> np.ndarray:
         """The numbers of a table with these columns. An unseen level is NaN."""
-        whole = None if self.levels else _as_one_block(source)
+        whole = None if self.levels or self.times else as_one_block(source)
         return (
             self._read_columns(source, self._check_kind_of_labels, crew) if whole is None else whole
         )
@@ -123,11 +115,12 @@ class Schema:
     ) -> np.ndarray:
         if issparse(source):
             raise NotImplementedError("Categorical features not supported with sparse inputs")
-        numbers, columns = np.empty(source.shape, order="F"), _columns(source)
+        numbers, columns = np.empty(source.shape, order="F"), columns_of(source)
 
         def read_column(index: int) -> None:
             if index not in self.levels:
-                numbers[:, index] = _as_numbers(columns[index], self._name(index))
+                numbers[:, index] = as_numbers(columns[index], self._name(index))
+                self._check_times(index, columns[index], numbers[:, index])
                 return
             positions, labels = factorize(columns[index])
             on_labels(index, positions, labels)
@@ -151,28 +144,14 @@ class Schema:
                     f"and now has labels such as {labels[0]!r}."
                 )
 
+    def _check_times(self, index: int, column: Column, numbers: np.ndarray) -> None:
+        """Nothing tells in what unit a number stands for a time."""
+        if (index in self.times) != holds_times(column) and not np.isnan(numbers).all():
+            then, now = ("times", "numbers") if index in self.times else ("numbers", "times")
+            raise ValueError(f"Column {self._name(index)!r} had {then} at fit, and now has {now}.")
+
     def _name(self, index: int) -> Any:
         return index if self.names is None else self.names[index]
-
-
-def _columns(source: Source) -> Sequence[Column]:
-    return list(source.T if isinstance(source, np.ndarray) else source.iter_columns())
-
-
-def _as_one_block(source: Source) -> Any:
-    """The table as one matrix in its own dtype if it holds nothing but numbers, else None."""
-    whole: Any
-    if not isinstance(source, nw.DataFrame):
-        whole = source
-    elif source.implementation.is_pandas():  # the portable schema is slow on thousands of columns
-        native = source.to_native()
-        is_plain = all(isinstance(d, np.dtype) and d.kind in "iuf" for d in set(native.dtypes))
-        whole = native.to_numpy() if is_plain else None
-    elif all(dtype.is_integer() or dtype.is_float() for dtype in source.schema.values()):
-        whole = source.to_numpy()
-    else:
-        whole = None
-    return whole if whole is not None and whole.dtype.kind in "biuf" else None
 
 
 def _categorical_columns(source: Source, categorical_features: Any, is_numeric: bool) -> list[int]:
@@ -180,7 +159,7 @@ def _categorical_columns(source: Source, categorical_features: Any, is_numeric: 
     if categorical_features is None:
         return []
     if isinstance(categorical_features, str):
-        return [] if is_numeric else [i for i, c in enumerate(_columns(source)) if _holds_text(c)]
+        return [] if is_numeric else [i for i, c in enumerate(columns_of(source)) if holds_text(c)]
 
     chosen = np.asarray(categorical_features)
     if chosen.size == 0:
@@ -205,41 +184,3 @@ def _categorical_columns(source: Source, categorical_features: Any, is_numeric: 
     if unknown := [name for name in chosen.tolist() if name not in names]:
         raise ValueError(f"categorical_features names {unknown}, but X has no such columns.")
     return sorted({names.index(name) for name in chosen.tolist()})
-
-
-def _holds_text(column: Column) -> bool:
-    """By the dtype, or where that does not tell, by whether the cells are words and blanks."""
-    if isinstance(column, nw.Series) and column.dtype != nw.Object:
-        return isinstance(column.dtype, _TEXT)
-    cells = column.to_numpy() if isinstance(column, nw.Series) else column
-    try:
-        cells.astype(float)
-    except (TypeError, ValueError):
-        present = [cell for cell in cells.tolist() if not is_missing(cell)]
-        return bool(present) and all(isinstance(cell, (str, bytes)) for cell in present)
-    return False
-
-
-def _as_numbers(column: Column, name: Any) -> np.ndarray:
-    """Dates and durations count microseconds, whatever their unit."""
-    if isinstance(column, nw.Series):
-        if column.dtype.is_numeric() or column.dtype == nw.Boolean:
-            cells = column.to_numpy()
-            return cells if cells.dtype.kind in "biuf" else column.cast(nw.Float64).to_numpy()
-        if column.dtype in (nw.Datetime, nw.Date):
-            return column.dt.timestamp("us").cast(nw.Float64).to_numpy()
-        column = column.to_numpy()
-    if column.dtype.kind in "mM":
-        start = np.datetime64(0, "us") if column.dtype.kind == "M" else np.timedelta64(0, "us")
-        return (column - start) / np.timedelta64(1, "us")
-    try:
-        if column.dtype.kind == "c":
-            raise ValueError("Complex data not supported")
-        if column.dtype.kind == "O":
-            return np.array([np.nan if is_missing(cell) else float(cell) for cell in column])
-        return column.astype(float)
-    except (TypeError, ValueError) as error:
-        raise type(error)(
-            f"Column {name!r} is read as numbers, but: {error}. "
-            "If it holds categories, list it in categorical_features when fitting."
-        ) from None

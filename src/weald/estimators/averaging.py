@@ -159,13 +159,13 @@ class Averaging(Model):
     def estimators_(self) -> list[Any]:
         trees = self._fitted_trees()
         if "_members" not in self.__dict__:
-            self._packed_members = [self._member(trees, index) for index in range(len(trees))]
-            self._members = list(self._packed_members)
+            self._members = [self._member(trees, index) for index in range(len(trees))]
+            self._packed_members: list[Any] | None = _trees_of(self._members)
         return self._members
 
     @estimators_.setter
     def estimators_(self, members: list[Any]) -> None:
-        self._members, self._packed_members = members, []
+        self._members, self._packed_members = members, None
 
     def _member(self, trees: Ensemble, index: int) -> SingleTree:
         member, draw, tree = copy.copy(self._tree), self._draws[index], trees.part(index, index + 1)
@@ -185,15 +185,15 @@ class Averaging(Model):
     def _fitted_trees(self) -> Ensemble:
         """Programs trim and merge forests by editing `estimators_`, so follow such edits."""
         trees = super()._fitted_trees()
-        if "_members" in self.__dict__ and self._members != self._packed_members:
+        if "_members" in self.__dict__ and _trees_of(self._members) != self._packed_members:
             if not self._members or not all(map(self._could_hold, self._members)):
                 raise ValueError(
                     "estimators_ must hold trees of weald ensembles with this one's columns, "
-                    "categories and classes."
+                    "categories and classes, and none that was fitted again by itself."
                 )
             self._draws = [member._draw[0] for member in self._members]
             self._ensemble = trees = join([member._draw[1] for member in self._members])
-            self._packed_members = list(self._members)
+            self._packed_members = _trees_of(self._members)
             self._forget("_hard_votes")
         return trees
 
@@ -252,6 +252,10 @@ class Averaging(Model):
 
         total = np.sum(self._crew().map(of_tree, range(len(trees)), len(trees.nodes) * 50), axis=0)
         return total / (total.sum() or 1.0)
+
+
+def _trees_of(members: list[Any]) -> list[Any]:
+    return [getattr(member, "_ensemble", None) for member in members]
 
 
 def _stacked(answers: list[np.ndarray]) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import sklearn.tree
 from sklearn import get_config
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -33,7 +33,9 @@ from weald.estimators.parameters import (
     whole,
     with_options,
 )
+from weald.estimators.targets import by_position
 from weald.threads import progress_bar
+from weald.training.problem import Target
 from weald.training.sampling import draw_columns
 from weald.trees.ensemble import Ensemble
 
@@ -83,7 +85,12 @@ class Bagging(Averaging):
         parameters = base.get_params()
         if not isinstance(parameters["criterion"], str):
             return None
-        tree = _OUR_TREE[type(base)](**{"categorical_features": None} | parameters)
+        if (
+            not isinstance(base, trees.SingleTree)
+            and parameters.get("categorical_features") is None
+        ):
+            parameters["categorical_features"] = "from_dtype"  # its default stands for ours
+        tree = _OUR_TREE[type(base)](**parameters)
         check_parameters(tree)
         return tree
 
@@ -125,7 +132,8 @@ class Bagging(Averaging):
             self._add_trees(tree, data, draws, data.kept(data.class_factors))
         else:
             y = data.target.values.astype(np.intp) if data.target.classes else data.target.values
-            tasks = [(self.estimator_, d, X, y, self._base_takes_weights(), params) for d in draws]
+            base, takes_weights = self._base_for_positions(), self._base_takes_weights()
+            tasks = [(base, draw, X, y, takes_weights, params) for draw in draws]
             members = list(self.estimators_) if goes_on else []
             with progress_bar("Fitting members" if self.verbose else None, len(tasks)) as show:
                 for done, member in enumerate(each_member(fit_member, tasks, self.n_jobs), 1):
@@ -142,6 +150,20 @@ class Bagging(Averaging):
         if n_draws == n_columns and not self.bootstrap_features:
             return None
         return draw_columns(seed, n_columns, n_draws, self.bootstrap_features)
+
+    def _class_factors(
+        self, class_weight: Any, target: Target, sample_weight: np.ndarray | None
+    ) -> np.ndarray:
+        numbered = target._replace(classes=[np.arange(len(labels)) for labels in target.classes])
+        keyed = by_position(class_weight, target.classes[0])
+        return super()._class_factors(keyed, numbered, sample_weight)
+
+    def _base_for_positions(self) -> Any:
+        base = clone(self._base())
+        for name, value in base.get_params().items():
+            if name.rpartition("__")[2] == "class_weight" and self._classes():
+                base.set_params(**{name: by_position(value, self.classes_)})
+        return base
 
     def _base_takes_weights(self) -> bool:
         if get_config()["enable_metadata_routing"]:

@@ -2,12 +2,14 @@
 
 from typing import Any, ClassVar, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from weald.encoding.schema import Schema, Source, as_source
+from weald.encoding.schema import Schema
+from weald.encoding.sources import Source, as_source
 from weald.estimators.parameters import check_parameters, estimator
 from weald.estimators.targets import class_factors, read_weights
 from weald.threads import Crew
@@ -99,23 +101,26 @@ class Model(BaseEstimator):
         self.n_outputs_: int = target.n_columns
         has_weight = np.full(n_rows, True) if weights is None else weights > 0
         if class_weight is not None:
-            factors = class_factors(class_weight, target, self._shares_to_balance(weights))
+            factors = self._class_factors(class_weight, target, weights)
             has_weight &= factors > 0
             if not has_weight.any():
                 raise ValueError("class_weight leaves no row with a non-zero weight.")
         rows = None if has_weight.all() else np.flatnonzero(has_weight)
         return TrainingSet(X, target, weights, factors, rows)
 
-    def _shares_to_balance(self, sample_weight: np.ndarray | None) -> np.ndarray | None:
+    def _class_factors(
+        self, class_weight: Any, target: Target, sample_weight: np.ndarray | None
+    ) -> np.ndarray:
         """As in scikit-learn, a single tree balances the numbers of rows."""
-        return None if sample_weight is None else np.sign(sample_weight)
+        shares = None if sample_weight is None else np.sign(sample_weight)
+        return class_factors(class_weight, target, shares)
 
     def _read_training_set(
         self, X: Any, y: Any, sample_weight: Any, tree: Any, goes_on: bool = False
     ) -> TrainingSet:
         """All as numbers, under the `categorical_features` and `class_weight` of `tree`."""
         source = as_source(X)
-        self._check_columns(X, source, reset=not goes_on)
+        self._check_columns(source, reset=not goes_on)
         data = self._read_rows(
             source, y, sample_weight, getattr(tree, "class_weight", None), goes_on
         )
@@ -135,15 +140,14 @@ class Model(BaseEstimator):
         )
         self.is_categorical_ = schema.is_categorical if schema.levels else None
 
-    def _check_columns(self, X: Any, source: Source, reset: bool) -> None:
+    def _check_columns(self, source: Source, reset: bool) -> None:
         if not reset:
             self._schema.check_order(source)
-        if not isinstance(source, np.ndarray):
-            validate_data(self, X, skip_check_array=True, reset=reset)
-        elif reset:
+        if reset and isinstance(source, np.ndarray):
             self._forget("feature_names_in_")
         else:
-            validate_data(self, source, skip_check_array=True, reset=False)
+            table = nw.to_native(source, pass_through=True)
+            validate_data(self, table, skip_check_array=True, reset=reset)
 
     def _draw_seed(self) -> int:
         if isinstance(self.random_state, (int, np.integer)):
@@ -159,10 +163,10 @@ class Model(BaseEstimator):
         """The numbers of a table to predict. Call `_fitted_trees` first."""
         schema = self._schema
         is_plain = type(X) is np.ndarray and X.dtype.kind in "biuf" and X.ndim == 2 and len(X) > 0
-        if is_plain and X.shape[1] == schema.n_columns and not (schema.levels or schema.names):
+        if is_plain and X.shape[1] == schema.n_columns and schema.is_plain:
             return X
         source = as_source(X)
-        self._check_columns(X, source, reset=False)
+        self._check_columns(source, reset=False)
         return schema.read(source, self._crew())
 
     def _crew(self) -> Crew:

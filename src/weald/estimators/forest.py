@@ -11,6 +11,7 @@ from weald.estimators.answers import Classifier, Regressor
 from weald.estimators.averaging import Averaging
 from weald.estimators.growth import TreeShape
 from weald.estimators.parameters import NONE, estimator, instance, with_options, words
+from weald.estimators.targets import class_factors
 from weald.estimators.tree import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -18,6 +19,7 @@ from weald.estimators.tree import (
     ExtraTreeRegressor,
     SingleTree,
 )
+from weald.training.problem import Target
 from weald.training.sampling import balancing_factors
 from weald.trees.predict import decision_paths, leaf_indices
 
@@ -67,8 +69,10 @@ class Forest(Averaging, TreeShape):
         self.estimator_ = tree
         self._score_out_of_bag(data)
 
-    def _shares_to_balance(self, sample_weight: np.ndarray | None) -> np.ndarray | None:
-        return sample_weight
+    def _class_factors(
+        self, class_weight: Any, target: Target, sample_weight: np.ndarray | None
+    ) -> np.ndarray:
+        return class_factors(class_weight, target, sample_weight)
 
     @property
     def estimator(self) -> SingleTree:

@@ -156,3 +156,11 @@ def class_factors(class_weight: Any, target: Target, shares: np.ndarray | None) 
             raise ValueError("Negative values in class_weight.")
         product *= factors[column]
     return product
+
+
+def by_position(class_weight: Any, classes: np.ndarray) -> Any:
+    """A `class_weight` for members, which number the classes. Keys that are not labels stay."""
+    positions = {label: position for position, label in enumerate(classes.tolist())}
+    if isinstance(class_weight, dict) and class_weight.keys() <= positions.keys():
+        return {positions[label]: factor for label, factor in class_weight.items()}
+    return class_weight

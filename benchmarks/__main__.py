@@ -2,11 +2,11 @@ import argparse
 import os
 from pathlib import Path
 
-from benchmarks import first_fit, forests
+from benchmarks import first_fit, forests, paths
 from benchmarks.tables import load_tables
 from weald.threads import thread_count
 
-SUITES = "first-fit", "forests"
+SUITES = "first-fit", "forests", "paths"
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
@@ -20,3 +20,5 @@ if __name__ == "__main__":
         first_fit.run()
     if "forests" in args.suites:
         forests.run(load_tables(args.data, args.tables), args.threads)
+    if "paths" in args.suites:
+        paths.run(load_tables(args.data, args.tables), args.threads)

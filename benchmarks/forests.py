@@ -43,15 +43,16 @@ def run(tables: Iterable[Table], n_threads: int) -> None:
 
 
 def _contenders(table: Table, family: str, n_threads: int) -> dict[str, Contender]:
-    task = "Classifier" if table.is_classification else "Regressor"
     data, threads = split(table.matrix(), table.y), {"n_jobs": n_threads}
     contenders = {
-        label: Contender(module, family + task, threads, data)
+        label: Contender(module, family + table.task, threads, data)
         for label, module in {"weald": "weald", **LIKE_FOR_LIKE}.items()
         if importlib.util.find_spec(module.partition(".")[0])
     }
     if table.has_strings:
-        contenders[FRAME] = Contender("weald", family + task, threads, split(table.frame, table.y))
+        contenders[FRAME] = Contender(
+            "weald", family + table.task, threads, split(table.frame, table.y)
+        )
     if family == "RandomForest" and importlib.util.find_spec("fastforest"):
         name = "FastForestClassifier" if table.is_classification else "FastForest"
         contenders["fastforest"] = Contender("fastforest", name, {}, data, seed_name="seed")

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import psutil
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import r2_score
 
 MOST_REPEATS = 5
 SECONDS_A_CONTENDER = 4  # it is repeated until its fits have taken this long
@@ -94,8 +94,9 @@ def _run(seed: int, sizes: bool) -> dict[str, float]:
     run["predict"] = _seconds(lambda: _held.update(predicted=model.predict(X_test)), 5)
     row = X_test[:1]
     run["row"] = _seconds(lambda: model.predict(row), 50)
-    metric = accuracy_score if y.dtype.kind == "i" else r2_score
-    return run | {"score": metric(y_test, _held["predicted"])}
+    if y.dtype.kind == "i":
+        return run | {"score": (y_test == _held["predicted"]).mean()}
+    return run | {"score": r2_score(y_test, _held["predicted"])}
 
 
 def _reset_peak() -> int:

@@ -20,6 +20,10 @@ class Table:
     y: np.ndarray
 
     @property
+    def task(self) -> str:
+        return "Classifier" if self.is_classification else "Regressor"
+
+    @property
     def has_strings(self) -> bool:
         return not all(map(pd.api.types.is_numeric_dtype, self.frame.dtypes))
 

@@ -167,3 +167,14 @@ def test_a_forest_refuses_members_that_are_not_its_own():
     forest.estimators_ = []
     with pytest.raises(ValueError, match="must hold trees"):
         forest.predict(X)
+
+
+def test_a_trimmed_forest_grows_new_trees_and_merges_only_with_its_own_classes():
+    forest = weald.RandomForestClassifier(6, warm_start=True).fit(X, Y)
+    for _ in range(3):
+        forest.estimators_ = np.array(forest.estimators_)[2:]
+        forest.fit(X, Y)
+    assert len({tree.random_state for tree in forest}) == 6
+    forest.estimators_ += weald.RandomForestClassifier(1).fit(X, Y + 1).estimators_
+    with pytest.raises(ValueError, match="categories and classes"):
+        forest.predict(X)

@@ -245,3 +245,9 @@ def test_prediction_reaches_past_two_billion_cells():
     X[-1, -1] = 1
     stump = weald.DecisionTreeRegressor(max_depth=1).fit(X[-2:], [0, 1])
     assert_array_equal(np.flatnonzero(stump.predict(X)), [2**21])
+
+
+@pytest.mark.parametrize("weights", [[1e18, 1], [1, 1e18]])
+def test_extreme_weights_under_a_constraint(weights):
+    tree = weald.DecisionTreeRegressor(monotonic_cst=[1]).fit([[0], [1]], [0, 1], weights)
+    assert tree.predict([[0], [1]]).tolist() == [0, 1]

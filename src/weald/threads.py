@@ -1,4 +1,4 @@
-"""The only owner of threads. None outlives a call, so a forked child inherits nothing broken."""
+"""The only owner of threads. There is no pool, so a forked child inherits nothing broken."""
 
 import contextlib
 import os
@@ -53,11 +53,17 @@ class Crew:
         tasks: Sequence[Task],
         cost: float,
         title: str | None = None,
+        may_last: bool = False,
     ) -> list[Result]:
-        """`[work(task) for task in tasks]`, with each thread claiming the next task when free."""
+        """`[work(task) for task in tasks]`, with each thread claiming the next task when free.
+
+        A job that `may_last` can take far longer than its cost says.
+        """
         n_threads = min(self.size(cost), len(tasks))
+        # Only the calling thread hears Ctrl-C, so it stays out of the work of a long job.
+        joins_in = cost < _SHORT and not may_last
         shows_progress = self.verbose and title is not None
-        if n_threads <= 1 and cost < _SHORT and not shows_progress:
+        if n_threads <= 1 and joins_in and not shows_progress:
             return [work(task) for task in tasks]
 
         results: dict[int, Result] = {}
@@ -72,8 +78,6 @@ class Crew:
                 errors.append(error)
                 self.stop[0] = 1
 
-        # Only the calling thread hears Ctrl-C, so it stays out of the work of a long job.
-        joins_in = cost < _SHORT
         helpers = [threading.Thread(target=serve, daemon=True) for _ in range(n_threads - joins_in)]
         with progress_bar(title if shows_progress else None, len(tasks)) as show:
             try:

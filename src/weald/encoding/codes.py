@@ -81,6 +81,11 @@ def _encode_dense(
 
 def _encode_sparse(X: Any, table: Table, most_bins: np.ndarray | None, _: Crew) -> list[_Block]:
     """Each column is ranked with one zero added, which stands for all that it does not store."""
+    if X.nnz + X.shape[1] > MOST_VALUES or X.nnz * X.shape[1] > 2**52:
+        raise ValueError(
+            f"X stores {X.nnz:,} cells in {X.shape[1]:,} columns; their sum must be under 2**31, "
+            "and their product under 2**52."
+        )
     by_column, by_row, n_columns = X.tocsc(), X.tocsr(), X.shape[1]
     starts = by_column.indptr + np.arange(n_columns + 1)
     cells = np.insert(by_column.data.astype(np.float64), by_column.indptr[:-1], 0)

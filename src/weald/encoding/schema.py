@@ -116,6 +116,7 @@ class Schema:
         if issparse(source):
             raise NotImplementedError("Categorical features not supported with sparse inputs")
         numbers, columns = np.empty(source.shape, order="F"), columns_of(source)
+        places = self._positions
 
         def read_column(index: int) -> None:
             if index not in self.levels:
@@ -124,9 +125,9 @@ class Schema:
                 return
             positions, labels = factorize(columns[index])
             on_labels(index, positions, labels)
-            if index not in self._positions:
-                self._positions[index] = {level: at for at, level in enumerate(self.levels[index])}
-            known = [self._positions[index].get(label, np.nan) for label in labels]
+            if index not in places:
+                places[index] = {level: at for at, level in enumerate(self.levels[index])}
+            known = [places[index].get(label, np.nan) for label in labels]
             np.array([*known, np.nan]).take(positions, out=numbers[:, index], mode="wrap")
 
         cost = len(source) * (self.n_columns + _COST_OF_A_LABEL * len(self.levels))

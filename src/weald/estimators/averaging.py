@@ -31,6 +31,14 @@ class Draw(NamedTuple):
     checksum: int  # of the target, to tell whether a later fit has the same rows
 
 
+class Origin(NamedTuple):
+    """What lets a member join another ensemble."""
+
+    draw: Draw
+    tree: Ensemble  # on the ensemble's columns
+    labels: list[list[Any]]
+
+
 @estimator
 class Averaging(Model):
     """The base of forests and bagging."""
@@ -66,7 +74,7 @@ class Averaging(Model):
             raise ValueError("Out of bag estimation only available if bootstrap=True")
         if not (self.warm_start and self.__sklearn_is_fitted__()):
             self._forget(*self._caches, "_ensemble")
-            self._seed = self._draw_seed()
+            self._seed, self._n_seeds = self._draw_seed(), 0
             self._draws: list[Draw] = []
             return False
         if self.n_estimators < len(self):
@@ -96,7 +104,9 @@ class Averaging(Model):
         return Bags(n_rows, n_draws, bool(self.bootstrap), weights, data.rows)
 
     def _new_draws(self, data: TrainingSet, bags: Bags) -> list[Draw]:
-        seeds = member_seeds(self._seed, self.n_estimators)[len(self._draws) :].tolist()
+        used = self._n_seeds  # more than the members, if some were removed
+        self._n_seeds += self.n_estimators - len(self._draws)
+        seeds = member_seeds(self._seed, self._n_seeds)[used:].tolist()
         checksum = zlib.crc32(data.target.values)
         return [Draw(bags, seed, self._draw_columns(seed), checksum) for seed in seeds]
 
@@ -165,15 +175,12 @@ class Averaging(Model):
 
     @estimators_.setter
     def estimators_(self, members: list[Any]) -> None:
-        self._members, self._packed_members = members, None
+        self._members, self._packed_members = list(members), None
 
     def _member(self, trees: Ensemble, index: int) -> SingleTree:
         member, draw, tree = copy.copy(self._tree), self._draws[index], trees.part(index, index + 1)
-        member.random_state, member.n_outputs_, member._draw = (
-            draw.seed,
-            self.n_outputs_,
-            (draw, tree),
-        )
+        member.random_state, member.n_outputs_ = draw.seed, self.n_outputs_
+        member._origin = Origin(draw, tree, self._labels())
         member._ensemble = tree if draw.columns is None else on_columns(tree, draw.columns)
         member._set_schema(self._schema.select(draw.columns))
         member._set_classes([np.arange(len(labels), dtype=float) for labels in self._classes()])
@@ -191,20 +198,23 @@ class Averaging(Model):
                     "estimators_ must hold trees of weald ensembles with this one's columns, "
                     "categories and classes, and none that was fitted again by itself."
                 )
-            self._draws = [member._draw[0] for member in self._members]
-            self._ensemble = trees = join([member._draw[1] for member in self._members])
+            self._draws = [member._origin.draw for member in self._members]
+            self._ensemble = trees = join([member._origin.tree for member in self._members])
             self._packed_members = _trees_of(self._members)
             self._forget("_hard_votes")
         return trees
 
     def _could_hold(self, member: Any) -> bool:
-        if not hasattr(member, "_draw") or member.n_outputs_ != self.n_outputs_:
+        if not hasattr(member, "_origin") or member.n_outputs_ != self.n_outputs_:
             return False
-        columns = member._draw[0].columns
+        columns = member._origin.draw.columns
         if columns is not None and columns.max() >= self.n_features_in_:
             return False
-        same_classes = [*map(len, member._classes())] == [*map(len, self._classes())]
-        return same_classes and member._schema == self._schema.select(columns)
+        has_same_columns = member._schema == self._schema.select(columns)
+        return has_same_columns and member._origin.labels == self._labels()
+
+    def _labels(self) -> list[list[Any]]:
+        return [labels.tolist() for labels in self._classes()]
 
     def _fitted_draws(self) -> list[Draw]:
         check_is_fitted(self)

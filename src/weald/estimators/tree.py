@@ -54,7 +54,7 @@ class SingleTree(TreeShape):
         return self
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
-        self._forget("_view", "_draw")
+        self._forget("_view", "_origin")
         data, crew = self._read_training_set(X, y, sample_weight, self), self._crew()
         is_categorical, n_columns = self._schema.is_categorical, self.n_features_in_
         problem = pose_problem(self, data, data.weights, is_categorical, n_columns, crew)

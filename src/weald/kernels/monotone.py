@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.kernels.criteria import RULED_OUT, left_side
+from weald.kernels.criteria import RULED_OUT, WEIGHT_RESOLUTION, left_side
 from weald.kernels.native.compiler import inlined, kernel
 from weald.kernels.native.memory import Buffer
 from weald.kernels.native.vectors import LANES, gather, greater, load, splat, store, where
@@ -29,11 +29,13 @@ def constrain(g: Grower, cuts: Cuts, n_steps: int, removed: Buffer[np.float64]) 
     """Rule out the scored cuts that break a constraint, and note each one's halfway point."""
     node, lanes, best = g.node, load(cuts.lanes, 0), splat(RULED_OUT)
     signs, low = gather(g.signs, gather(g.batch.columns, lanes)), gather(g.batch.low, lanes)
+    floor = node.weight * WEIGHT_RESOLUTION
     for step in range(n_steps):
         at = step * node.n_channels * LANES
         weight = left_side(cuts.sums, at, WEIGHT, removed)
         excess = left_side(cuts.sums, at, SUMS, removed) - weight * node.drift[0]
-        left, right = node.value + excess / weight, node.value - excess / (node.weight - weight)
+        left = node.value + excess / greater(weight, floor)
+        right = node.value - excess / greater(node.weight - weight, floor)
         # A cut of the missing values from the rest is stored with its sides exchanged.
         sign = where(load(cuts.codes, step * LANES) < low, 0.0 - signs, signs)
         gain = where(obeys(g, sign, left, right), load(g.gains, step * LANES), RULED_OUT)

@@ -4,7 +4,8 @@ Rows, buckets and cuts are all described by the same *channels*, which add up:
 
     COUNT    rows, for `min_samples_leaf`
     WEIGHT   their weight
-    SPREAD   with the sums, the length of their residuals, which bounds what a bucket can hide
+    SPREAD   with the sums, the length of their residuals, which bounds what a bucket can hide;
+             where two classes are left, the weight of the first
     SUMS...  a weighted sum for each output, or for each class present in the node
 """
 
@@ -102,7 +103,7 @@ class Draft(Struct):
     second_class: Int32
     stream: int
     constant: int  # bit j: column j is known to be constant here
-    threshold: float
+    threshold: float  # NaN unless the search chose it; if `by_level`, where its set starts
     gain: float
     weight: float
     value: float
@@ -127,6 +128,7 @@ class Summary(Struct):
     class_channels: Buffer[np.int32]
     drift: Buffer[np.float64]  # for each sum, its total over the node's weight
     # The weighted length of some rows' residuals is their channels from SPREAD on, times these.
+    # Of two classes, each one's length is the share of the other.
     lengths: Buffer[np.float64]
     reach: float  # the longest residual
     gain_scale: float  # turns a gain over the sums into a gain in weighted impurity

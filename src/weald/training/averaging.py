@@ -16,6 +16,7 @@ from weald.trees.predict import leaf_sums
 
 _ENTRIES_A_TASK = 2**15  # small trees are grown several to a call
 _COST_OF_A_DRAW = 3
+_ALWAYS_QUICK = 1000  # rows; a lopsided tree takes time in proportion to their square
 
 
 def grow_independently(
@@ -56,7 +57,7 @@ def grow_independently(
         grown = nursery().grow(seeds[trees], sampling, None if columns is None else columns[trees])
         deliver(task, finish(grown) if finish else grown)
 
-    crew.map(grow, range(len(tasks)), cost, "Growing trees")
+    crew.map(grow, range(len(tasks)), cost, "Growing trees", may_last=size > _ALWAYS_QUICK)
     return collector.finish()
 
 

@@ -59,7 +59,7 @@ class Problem:
         limits: Limits,
         signs: np.ndarray,
     ) -> None:
-        self.table, self.limits, self.signs = table, limits, signs
+        self.table, self.limits, self.signs = table, limits, signs  # it now owns `limits`
         self.n_targets, outputs = target.n_columns, target.values
         self.n_classes = len(target.classes[0]) if len(target.classes) == 1 else 0
         if len(target.classes) > 1:

@@ -40,15 +40,15 @@ def pruned(view: Tree, alpha: float) -> Ensemble:
     nodes, is_leaf = tree.nodes[kept], ~goes_on[kept]
     nodes["right"] = np.where(is_leaf, 0, numbers[view.children_right[kept]] - numbers[kept])
     leaves = kept[is_leaf]
-    outputs = view.outputs[leaves]
-    has_vectors = tree.n_outputs > 1
-    nodes["test"][is_leaf] = VECTOR_LEAF if has_vectors else NUMBER_LEAF
-    offsets = np.arange(len(leaves)) * tree.n_outputs
-    nodes["value"][is_leaf] = offsets if has_vectors else outputs[:, 0]
+    is_new = is_leaf & (view.children_left[kept] >= 0)
+    nodes["test"][is_new] = VECTOR_LEAF if tree.n_outputs > 1 else NUMBER_LEAF
+    nodes["value"][is_new] = view.outputs[kept[is_new], 0]
+    has_vector = nodes["test"] == VECTOR_LEAF
+    nodes["value"][has_vector] = np.arange(has_vector.sum()) * tree.n_outputs
     return one_tree(
         tree.n_outputs,
         nodes=nodes,
-        vectors=outputs.ravel() if has_vectors else tree.vectors,
+        vectors=view.outputs[kept[has_vector]].ravel(),
         level_sets=tree.level_sets,
         leaf_counts=view.n_node_samples[leaves],
         leaf_weights=view.weighted_n_node_samples[leaves],

@@ -123,9 +123,9 @@ class Tree:
         return np.isin(values, levels) != missing_left
 
     def _rows(self, X: Any) -> Any:
-        X = X.tocsr() if issparse(X) else np.asarray(X)
-        if X.ndim != 2 or X.shape[1] != self.n_features:
-            raise ValueError(f"X has shape {X.shape}, but needs {self.n_features} columns.")
+        X = X.tocoo().tocsr() if issparse(X) else np.asarray(X)  # which adds up repeated cells
+        if X.ndim != 2 or X.shape[1] != self.n_features or X.shape[0] == 0:
+            raise ValueError(f"X has shape {X.shape}; it needs rows of {self.n_features} columns.")
         return X
 
     def apply(self, X: Any) -> np.ndarray:

@@ -75,3 +75,27 @@ def test_a_table_far_too_large_to_be_dense(max_features):
     y = (np.diff(X.indptr) > 0) & (np.arange(100_000) % 2 == 0)
     tree = weald.DecisionTreeClassifier(max_features=max_features, random_state=0).fit(X, y)
     assert_array_equal(tree.predict(X), y)
+
+
+def test_a_wide_table_offers_a_column_as_often_as_max_features_says():
+    """Column 0 decides y. Forty others hold noise, and the rest nothing."""
+    X = np.zeros((200, 2000))
+    X[:, :41] = np.random.default_rng(0).integers(2, size=(200, 41))
+    stumps = weald.RandomForestClassifier(2000, max_features=0.25, max_depth=1, random_state=0)
+    share = stumps.fit(csr_matrix(X), X[:, 0]).feature_importances_[0]
+    assert share == pytest.approx(0.25, abs=0.03)
+
+
+def test_bagged_trees_on_a_wide_table_keep_to_their_columns():
+    X = random_array((300, 3000), density=0.01, format="csr", rng=0)
+    y = np.random.default_rng(0).normal(size=300)
+    bagging = weald.BaggingRegressor(max_features=0.5, bootstrap=False, random_state=0).fit(X, y)
+    for tree, columns in zip(bagging, bagging.estimators_features_, strict=True):
+        assert_allclose(tree.predict(X[:, columns]), y)
+
+
+def test_one_thread_may_search_more_nodes_than_there_are_stamps():
+    X = random_array((900, 12), density=0.7, format="csr", rng=0)
+    y = np.random.default_rng(0).normal(size=900)
+    forest = weald.RandomForestRegressor(80, bootstrap=False, n_jobs=1, random_state=0).fit(X, y)
+    assert_allclose(forest.predict(X), y)

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 
 from weald.encoding.bins import bin_ends, midpoints
 from weald.kernels.ranks import group_twins, rank_columns
@@ -17,6 +17,8 @@ _BLOCK_CELLS = 2**17
 _COST_OF_A_CELL = 15
 _CACHED_BYTES = 2**19  # a node whose rows take no more than this reads them row by row
 _SPARE_BYTES = 4
+# A wide array with few non-zero cells is quicker to search as a sparse one.
+_FEWEST_SPARSE_COLUMNS, _SPARSE_SHARE = 64, 0.03
 _WIDEST_TWINS = 128  # longer rows are rarely equal, and slow to compare
 
 
@@ -40,6 +42,9 @@ def encode(X: Any, is_categorical: np.ndarray, max_bins: int | None, crew: Crew)
     most_bins = (
         None if max_bins is None else np.where(is_categorical, n_rows, min(max_bins, n_rows + 1))
     )
+    if not issparse(X) and not is_categorical.any() and _is_mostly_zeros(X):
+        rows, columns = np.divmod(np.flatnonzero(X != 0), n_columns)
+        X = csr_array((X[rows, columns].astype(float), (rows, columns)), X.shape)
     blocks = (_encode_sparse if issparse(X) else _encode_dense)(X, table, most_bins, crew)
 
     # Codes count from 1, so each column starts at its predecessor's last value.
@@ -50,6 +55,14 @@ def encode(X: Any, is_categorical: np.ndarray, max_bins: int | None, crew: Crew)
     if max_bins is not None:
         table.edges = np.concatenate([[np.nan], *(block.edges for block in blocks)])
     return table
+
+
+def _is_mostly_zeros(X: np.ndarray) -> bool:
+    """Judged on evenly spaced rows."""
+    if X.shape[1] < _FEWEST_SPARSE_COLUMNS:
+        return False
+    sample = X[:: len(X) // 64 + 1]
+    return bool(np.count_nonzero(sample) < _SPARSE_SHARE * sample.size)
 
 
 def _encode_dense(
@@ -86,7 +99,7 @@ def _encode_sparse(X: Any, table: Table, most_bins: np.ndarray | None, _: Crew) 
             f"X stores {X.nnz:,} cells in {X.shape[1]:,} columns; their sum must be under 2**31, "
             "and their product under 2**52."
         )
-    by_column, by_row, n_columns = X.tocsc(), X.tocsr(), X.shape[1]
+    by_column, n_columns = X.tocsc(copy=True), X.shape[1]
     starts = by_column.indptr + np.arange(n_columns + 1)
     cells = np.insert(by_column.data.astype(np.float64), by_column.indptr[:-1], 0)
     columns = np.repeat(np.arange(n_columns), np.diff(starts))
@@ -104,9 +117,11 @@ def _encode_sparse(X: Any, table: Table, most_bins: np.ndarray | None, _: Crew) 
         block = _bin(block, np.split(block.codes, starts[1:-1]), most_bins, unlisted)
 
     table.is_sparse, table.zero_codes = True, block.codes[starts[:-1]]
-    table.cell_codes = np.delete(block.codes, starts[:-1])
+    by_column.data = np.delete(block.codes, starts[:-1])
+    by_row = by_column.tocsr()
     table.column_starts, table.row_starts = (m.indptr.astype(np.int64) for m in (by_column, by_row))
-    table.cell_rows, table.cell_columns = (m.indices.astype(np.int32) for m in (by_column, by_row))
+    table.column_rows, table.row_columns = (m.indices.astype(np.int32) for m in (by_column, by_row))
+    table.column_codes, table.row_codes = by_column.data, by_row.data
     return [block]
 
 
@@ -141,7 +156,7 @@ def _bin(
 
 def twin_groups(table: Table, targets: np.ndarray) -> np.ndarray:
     """A number for each row, shared by equal rows; empty if merging them would save little."""
-    n_rows, row_size = int(table.n_rows), int(table.n_columns * table.width)
+    n_rows, row_size = table.n_rows, table.n_columns * table.width
     most, unmerged = n_rows * 9 // 10, np.empty(0, np.int32)
     if table.is_sparse or targets.ndim > 1 or row_size > _WIDEST_TWINS:
         return unmerged

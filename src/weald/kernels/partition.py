@@ -8,7 +8,7 @@ from weald.kernels.native.memory import size_of, tail
 from weald.kernels.native.vectors import (
     LANES,
     greater,
-    lane_of,
+    lane_sum,
     largest,
     lesser,
     load,
@@ -53,9 +53,7 @@ def _measure_sides(g: Grower, draft: Draft, first: int, cut: int) -> None:
         n_left += where((code >= first) & (code <= cut), 1, 0)
         below = greater(below, where(code <= cut, code, MISSING))
         above = lesser(above, where(code <= cut, NO_CODE, code))
-    draft.left_size = (
-        lane_of(n_left, 0) + lane_of(n_left, 1) + lane_of(n_left, 2) + lane_of(n_left, 3)
-    )
+    draft.left_size = lane_sum(n_left)
     draft.below, draft.above = largest(below), -largest(0 - above)
 
 

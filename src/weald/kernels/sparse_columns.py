@@ -6,13 +6,18 @@ merged into one. The searches then see a small node that has the same cuts as th
 
 import numpy as np
 
+from weald.kernels.candidates import MEETING_DRAW
 from weald.kernels.columns import no_ranges, note_ranges, widen
 from weald.kernels.native.compiler import inlined, kernel, routine
-from weald.kernels.native.memory import Buffer, size_of, tail
-from weald.kernels.native.vectors import LANES, bit_length, gather, load, splat, store, where
+from weald.kernels.native.memory import Buffer, prefetch, size_of, tail
+from weald.kernels.native.vectors import LANES, gather, load, splat, store, where
+from weald.kernels.randomness import below, draw
 from weald.kernels.state import ABSOLUTE, Grower
 from weald.kernels.targets import add_entry
 
+_COST_OF_A_SEARCH = 12  # of one row for a column, in cells scanned
+_AHEAD = 6
+_STAMPS = 2**16  # narrow ones stay in the cache
 _MOST_SHUFFLED = 1024  # beyond this many columns, a node draws among those that it has
 
 
@@ -20,45 +25,81 @@ _MOST_SHUFFLED = 1024  # beyond this many columns, a node draws among those that
 def enter_sparse_node(g: Grower) -> None:
     """Note where the node's rows are and, if that is quicker than trying, its non-zero columns."""
     node, sparse, table = g.node, g.sparse, g.table
-    sparse.stamp += sparse.whole.size + 1
-    sparse.whole, sparse.has_totals = node, False
-    entries, positions, stamp = node.entries, sparse.positions, sparse.stamp
+    sparse.whole, sparse.has_totals, sparse.stamp = node, False, sparse.stamp + 1
+    if sparse.stamp == _STAMPS:
+        for stamps in sparse.row_stamps, sparse.column_stamps:
+            for i in range(size_of(stamps)):
+                stamps[i] = 0
+        sparse.stamp = 1
+    entries, positions, stamps, stamp = (
+        node.entries,
+        sparse.positions,
+        sparse.row_stamps,
+        sparse.stamp,
+    )
     for i in range(node.size):
-        positions[entries[i].row] = stamp + i
+        row = entries[i].row
+        positions[row], stamps[row] = i, stamp
     sparse.knows_columns = node.size * table.n_columns <= g.draws.wanted * table.n_rows
     if not sparse.knows_columns:
         return
     stamps, present, n_present = sparse.column_stamps, sparse.present, 0
+    starts, columns = table.row_starts, table.row_columns
     for i in range(node.size):
-        for cell in range(table.row_starts[entries[i].row], table.row_starts[entries[i].row + 1]):
-            present[n_present] = column = table.cell_columns[cell]
+        prefetch(starts, entries[min(i + 2 * _AHEAD, node.size - 1)].row)
+        ahead = starts[entries[min(i + _AHEAD, node.size - 1)].row]
+        for line in range(4):
+            prefetch(columns, ahead + 16 * line)
+        for cell in range(starts[entries[i].row], starts[entries[i].row + 1]):
+            present[n_present] = column = columns[cell]
             n_present += stamps[column] != stamp
             stamps[column] = stamp
-    if g.draws.wanted == table.n_columns > _MOST_SHUFFLED and size_of(g.tree_columns) == 0:
-        g.draws.pool, g.draws.size, g.draws.wanted = present, n_present, n_present
+    if g.n_columns_in_use > _MOST_SHUFFLED:
+        _draw_among_present(g, n_present)
+
+
+@inlined
+def _draw_among_present(g: Grower, n_present: int) -> None:
+    """Shuffle only the node's own columns, and take as many as a full shuffle would have met."""
+    draws, present = g.draws, g.sparse.present
+    if size_of(g.tree_columns):
+        n_present = 0
+        for place in range(draws.size):
+            present[n_present] = column = draws.pool[place]
+            n_present += g.sparse.column_stamps[column] == g.sparse.stamp
+    n_met, stream = n_present, draw(g.batch.stream, MEETING_DRAW)
+    if draws.wanted < draws.size:
+        n_met = 0
+        for i in range(draws.wanted):
+            n_met += below(draw(stream, i), draws.size - i) < n_present - n_met
+    draws.pool, draws.size, draws.wanted = present, n_present, n_met
 
 
 @routine
 def _find_cells(g: Grower, column: int, found: Buffer[np.int64]) -> int:
     """List the column's stored cells in the node, each as code << 32 | entry."""
     table, node, n_found = g.table, g.node, 0
-    rows, codes = table.cell_rows, table.cell_codes
+    rows, codes = table.column_rows, table.column_codes
     start, end = table.column_starts[column], table.column_starts[column + 1]
-    if node.size * bit_length(end - start) * 2 >= end - start:
-        positions, stamp = g.sparse.positions, g.sparse.stamp
+    if node.size * _COST_OF_A_SEARCH >= end - start:
+        positions, stamps, stamp = g.sparse.positions, g.sparse.row_stamps, g.sparse.stamp
         for cell in range(start, end):
-            entry = positions[rows[cell]] - stamp
-            found[n_found] = codes[cell] << 32 | entry
-            n_found += entry >= 0
+            found[n_found] = cell
+            n_found += stamps[rows[cell]] == stamp
+        for k in range(n_found):
+            found[k] = codes[found[k]] << 32 | positions[rows[found[k]]]
         return n_found
+    starts, columns = table.row_starts, table.row_columns
     for entry in range(node.size):
-        row, cell, remaining = node.entries[entry].row, start, end - start
+        row = node.entries[entry].row
+        cell, remaining = starts[row], starts[row + 1] - starts[row]
         while remaining > 1:
             half = remaining >> 1
-            cell += where(rows[cell + half] <= row, half, 0)
+            cell += where(columns[cell + half] <= column, half, 0)
             remaining -= half
-        found[n_found] = codes[cell] << 32 | entry
-        n_found += rows[cell] == row
+        if remaining and columns[cell] == column:
+            found[n_found] = table.row_codes[cell] << 32 | entry
+            n_found += 1
     return n_found
 
 

@@ -12,7 +12,9 @@ Rows, buckets and cuts are all described by the same *channels*, which add up:
 import numpy as np
 
 from weald.kernels.fitted import Trees
+from weald.kernels.native.compiler import also_inlined
 from weald.kernels.native.memory import Buffer, Int32, Struct, UInt8, UInt32
+from weald.kernels.native.vectors import LANES
 
 COUNT, WEIGHT, SPREAD, SUMS = range(4)
 MISSING = 0  # the code of a missing value; present values have codes from 1 up
@@ -23,6 +25,12 @@ SLOT_BITS = 6
 MOST_SORTED = 1 << SLOT_BITS  # rows in the largest node that goes through a sorting network
 MOST_BUCKETS = 1024
 LISTED_STEPS = 64  # capacity of `Grower.listed`
+
+
+@also_inlined
+def channel_count(n_sums: int) -> int:
+    """Rounded up to whole vectors."""
+    return (SUMS + n_sums + LANES - 1) & -LANES
 
 
 class Table(Struct):
@@ -36,12 +44,13 @@ class Table(Struct):
     by_row: Buffer[np.uint8]
     by_column: Buffer[np.uint8]
     by_column_from: int  # rows in the smallest node that reads `by_column`
-    # If sparse: the stored cells column by column with rising rows, and their columns row by row.
+    # If sparse: the stored cells in rising order, column by column and row by row.
     column_starts: Buffer[np.int64]
-    cell_rows: Buffer[np.int32]
-    cell_codes: Buffer[np.int32]
+    column_rows: Buffer[np.int32]
+    column_codes: Buffer[np.int32]
     row_starts: Buffer[np.int64]
-    cell_columns: Buffer[np.int32]
+    row_columns: Buffer[np.int32]
+    row_codes: Buffer[np.int32]
     zero_codes: Buffer[np.int32]
     # values[value_starts[column] + code] is the value that a code stands for.
     values: Buffer[np.float64]
@@ -225,10 +234,11 @@ class Sparse(Struct):
     """What reading a sparse table needs."""
 
     whole: Summary  # the node, before a batch merged its zeros
-    stamp: int  # rises past all earlier positions at each node
-    positions: Buffer[np.int64]  # for the node's rows, `stamp` plus their entry
+    stamp: int  # marks the node's rows, and if it `knows_columns`, those that have a cell in it
+    row_stamps: Buffer[np.uint16]
+    column_stamps: Buffer[np.uint16]
     knows_columns: bool
-    column_stamps: Buffer[np.int64]  # then `stamp` for the columns with a cell in the node
+    positions: Buffer[np.int32]  # each marked row's entry
     present: Buffer[np.int32]
     found: Buffer[np.int64]
     found_ends: Buffer[np.int64]
@@ -270,6 +280,7 @@ class Grower(Struct):
     limits: Limits
     parts: Parts
     targets: Buffer[np.float64]  # [row] or [row, output]
+    padded_targets: Buffer[np.float64]  # [row, channel], for `summarise_outputs`
     n_targets: int  # columns of y, over which the impurity is averaged
     n_classes: int  # 0 unless the targets are the positions of classes
     row_logarithms: Buffer[np.float64]  # for Poisson deviance, each row's sum of y log y

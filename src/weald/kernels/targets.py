@@ -6,8 +6,21 @@ import numpy as np
 
 from weald.kernels.fitted import CLASS_LEAF, NUMBER_LEAF, VECTOR_LEAF
 from weald.kernels.native.compiler import inlined, kernel, routine
-from weald.kernels.native.memory import Buffer, size_of, tail
-from weald.kernels.native.vectors import LANES, add_to, lane_of, load, splat, store, vector, where
+from weald.kernels.native.memory import Buffer, size_of
+from weald.kernels.native.vectors import (
+    LANES,
+    absolute,
+    add_to,
+    bits,
+    greater,
+    lane_of,
+    lane_sum,
+    load,
+    splat,
+    store,
+    vector,
+    where,
+)
 from weald.kernels.state import (
     COUNT,
     MOST_SORTED,
@@ -19,6 +32,7 @@ from weald.kernels.state import (
     Draft,
     Grower,
     Summary,
+    channel_count,
 )
 
 _MOST_ENUMERATED = 6
@@ -98,43 +112,48 @@ def _gain_of_sorted_target(node: Summary) -> float:
 @kernel
 def summarise_outputs(g: Grower, draft: Draft) -> None:
     """For any number of numeric outputs. Only squared error takes its sums around their means."""
-    node, n_outputs, stats = g.node, g.out.n_outputs, g.wide_stats
-    entries, means = node.entries, tail(g.draft_vectors, draft.number * n_outputs)
-    first, totals, is_mixed = tail(g.targets, entries[0].row * n_outputs), splat(0.0), False
-    for k in range(n_outputs):
-        means[k] = node.drift[k] = node.lengths[1 + k] = 0.0
+    node, n_outputs, stats, targets = g.node, g.out.n_outputs, g.wide_stats, g.padded_targets
+    entries, channels, width = node.entries, node.channels, channel_count(n_outputs)
+    means, sums, totals, n_mixed = g.running, node.means, splat(0.0), 0
     for i in range(node.size):
-        row, own = tail(g.targets, entries[i].row * n_outputs), load(node.channels, i * LANES)
-        totals += own
-        for k in range(n_outputs):
-            means[k] += lane_of(own, WEIGHT) * (row[k] - first[k])
-            is_mixed |= row[k] != first[k]
+        totals += load(channels, i * LANES)
     node.count, node.weight = lane_of(totals, COUNT), lane_of(totals, WEIGHT)
+    for at in range(0, width, LANES):
+        first = load(targets, entries[0].row * width + at)
+        offset = farthest = splat(0.0)
+        for i in range(node.size):
+            difference = load(targets, entries[i].row * width + at) - first
+            offset += difference * channels[i * LANES + WEIGHT]
+            farthest = greater(absolute(difference), farthest)
+        store(means, at, first + offset / node.weight)
+        store(sums, at, splat(0.0))
+        n_mixed += bits(farthest > 0.0)
     for k in range(n_outputs):
-        means[k] = first[k] + means[k] / node.weight
-    draft.leaf_kind, draft.value = NUMBER_LEAF if n_outputs == 1 else VECTOR_LEAF, means[0]
-    node.is_pure, node.gain_scale, node.deviance = not is_mixed, 1 / g.n_targets, 0.0
+        g.draft_vectors[draft.number * n_outputs + k] = means[SUMS + k]
+    draft.leaf_kind, draft.value = NUMBER_LEAF if n_outputs == 1 else VECTOR_LEAF, means[SUMS]
+    node.is_pure, node.gain_scale, node.deviance = n_mixed == 0, 1 / g.n_targets, 0.0
     if node.is_pure:
         return
 
-    width, is_centred = (SUMS + n_outputs + LANES - 1) & -LANES, g.limits.criterion == SQUARES
-    deviance = farthest = 0.0
+    is_centred, deviance, longest = g.limits.criterion == SQUARES, 0.0, 0.0
     for i in range(node.size):
-        row, own = tail(g.targets, entries[i].row * n_outputs), load(node.channels, i * LANES)
-        weight, sums, squares = lane_of(own, WEIGHT), tail(stats, i * width + SUMS), 0.0
-        store(stats, (i + 1) * width - LANES, splat(0.0))
-        store(stats, i * width, own)
-        for k in range(n_outputs):
-            residual = row[k] - means[k]
-            sums[k] = weight * (residual if is_centred else row[k])
-            node.drift[k] += sums[k]
-            squares += residual * residual
-        stats[i * width + SPREAD] = weight * math.sqrt(squares)
-        deviance, farthest = deviance + weight * squares, max(farthest, squares)
+        row, weight, squares = entries[i].row, channels[i * LANES + WEIGHT], splat(0.0)
+        at = 0
+        while at < width:
+            outputs = load(targets, row * width + at)
+            residuals = outputs - load(means, at)
+            weighted = (residuals if is_centred else outputs) * weight
+            store(stats, i * width + at, weighted)
+            add_to(sums, at, weighted)
+            squares, at = squares + residuals * residuals, at + LANES
+        square = lane_sum(squares)
+        own = vector(channels[i * LANES + COUNT], weight, weight * math.sqrt(square), 0.0)
+        add_to(stats, i * width, own)
+        deviance, longest = deviance + weight * square, where(square > longest, square, longest)
     for k in range(n_outputs):
-        node.drift[k] /= node.weight
+        node.drift[k], node.lengths[1 + k] = sums[SUMS + k] / node.weight, 0.0
     node.n_sums, node.n_channels, node.by_class, node.stats = n_outputs, width, False, stats
-    node.reach, node.lengths[0], node.noise = math.sqrt(farthest), 1.0, deviance / (node.count - 1)
+    node.reach, node.lengths[0], node.noise = math.sqrt(longest), 1.0, deviance / (node.count - 1)
     node.ceiling = node.deviance = deviance
 
 
@@ -219,7 +238,7 @@ def _spell_out_classes(g: Grower, n_present: int) -> None:
         node.drift[slot] = share = weights[present[slot]] / node.weight
         concentration += share * share
         deviance += weights[present[slot]] * (1 - share)
-    node.n_sums, node.n_channels = n_present, (SUMS + n_present + LANES - 1) & -LANES
+    node.n_sums, node.n_channels = n_present, channel_count(n_present)
     node.is_pure, node.gain_scale = False, 1.0
     node.ceiling = node.deviance = deviance
     node.by_class, node.stats = node.size > MOST_SORTED, node.channels

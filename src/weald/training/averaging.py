@@ -34,8 +34,8 @@ def grow_independently(
     """
     _ = grow_trees.address  # compile here, where Ctrl-C is heard
     size = min(bags.n_rows, bags.n_draws)
-    n_columns = int(problem.table.n_columns) if columns is None else columns.shape[1]
-    cost = len(seeds) * size * size.bit_length() * (8 + 2 * int(problem.limits.max_features))
+    n_columns = problem.table.n_columns if columns is None else columns.shape[1]
+    cost = len(seeds) * size * size.bit_length() * (8 + 2 * problem.limits.max_features)
     shared = bags.native(problem.weights) if bags.is_native and reweigh is None else None
     step = 1
     if shared is not None and finish is None:

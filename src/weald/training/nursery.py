@@ -27,8 +27,8 @@ class Nursery:
     ) -> None:
         """For bags of up to `most_entries` distinct rows, and trees that use `n_columns`."""
         limits, n_outputs = problem.limits, problem.n_outputs
-        most_leaves = min(most_entries, int(limits.max_leaves) or most_entries)
-        most_nodes = 2 * min(most_leaves, 2 ** min(int(limits.max_depth), 31))
+        most_leaves = min(most_entries, limits.max_leaves or most_entries)
+        most_nodes = 2 * min(most_leaves, 2 ** min(limits.max_depth, 31))
         self._grower = g = _new_grower(problem, most_entries + 1, most_nodes, n_columns)
         g.stop, self._n_outputs = stop, n_outputs
 
@@ -89,7 +89,7 @@ def _cuts(n_steps: int, width: int) -> state.Cuts:
 
 def _new_grower(problem: Problem, size: int, most_nodes: int, n_columns: int) -> Grower:
     table, n_classes = problem.table, problem.n_classes
-    width = -(-(state.SUMS + problem.n_outputs) // LANES) * LANES
+    width = state.channel_count(problem.n_outputs)
     n_codes = np.diff(table.value_starts) + 1
     most_codes = int(n_codes.max())
     n_steps = max(min(most_codes + 2, state.MOST_BUCKETS), state.MOST_SORTED, state.LISTED_STEPS)
@@ -149,6 +149,8 @@ def _new_grower(problem: Problem, size: int, most_nodes: int, n_columns: int) ->
     )
     if problem.has_wide_stats or len(problem.target_ranks):
         g.draft_vectors = np.empty(most_nodes * problem.n_outputs)
+    if problem.has_wide_stats:
+        g.padded_targets = problem.padded_targets
     if len(problem.target_ranks):
         g.medians = _medians(problem, size)
     if len(problem.signs):
@@ -177,8 +179,9 @@ def _medians(problem: Problem, size: int) -> state.Medians:
 
 def _sparse(table: state.Table, size: int, width: int) -> state.Sparse:
     return state.Sparse(
-        positions=np.zeros(table.n_rows, np.int64),
-        column_stamps=np.zeros(table.n_columns, np.int64),
+        row_stamps=np.zeros(table.n_rows, np.uint16),
+        column_stamps=np.zeros(table.n_columns, np.uint16),
+        positions=np.empty(table.n_rows, np.int32),
         present=np.empty(table.n_columns + 1, np.int32),
         found=np.empty(size * LANES, np.int64),
         found_ends=np.empty(LANES, np.int64),

@@ -22,7 +22,17 @@ from weald.kernels import (
     sparse_columns,
     targets,
 )
-from weald.kernels.state import ABSOLUTE, ENTROPY, POISSON, SQUARES, Limits, Parts, Table
+from weald.kernels.state import (
+    ABSOLUTE,
+    ENTROPY,
+    POISSON,
+    SQUARES,
+    SUMS,
+    Limits,
+    Parts,
+    Table,
+    channel_count,
+)
 
 CRITERIA = {
     "gini": SQUARES,
@@ -73,7 +83,7 @@ class Problem:
             self.weight_unit = _unit(weights)
             self.weights = np.maximum(weights / self.weight_unit, _LEAST_WEIGHT)
         second_unit = self.target_unit if limits.criterion == SQUARES else 1.0
-        limits.min_decrease = float(limits.min_decrease) / self.target_unit / second_unit
+        limits.min_decrease = limits.min_decrease / self.target_unit / second_unit
         self.twin_groups = twin_groups(table, self.targets)
 
         by_row = self.targets.reshape(len(outputs), -1)
@@ -82,6 +92,9 @@ class Problem:
             self.row_logarithms = xlogy(by_row, by_row).sum(axis=1)
         if limits.criterion == ABSOLUTE:
             self.target_ranks = by_row.argsort(axis=0).argsort(axis=0).astype(np.int32, order="C")
+        if self.has_wide_stats:
+            self.padded_targets = np.zeros((len(by_row), channel_count(self.n_outputs)))
+            self.padded_targets[:, SUMS : SUMS + self.n_outputs] = by_row
         self.parts = self._parts()
 
     @property

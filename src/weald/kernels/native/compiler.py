@@ -18,7 +18,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba import types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 from weald.kernels.native.memory import numba_type, to_native
 
@@ -74,6 +74,11 @@ def routine(function: Function, forceinline: bool = False) -> Function:
 
 def inlined(function: Function) -> Function:
     return routine(function, forceinline=True)
+
+
+def also_inlined(function: Function) -> Function:
+    """Python calls it as it is, and compiled code as if it were `inlined`."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
 @intrinsic

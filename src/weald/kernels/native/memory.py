@@ -8,9 +8,11 @@ Every integer read from either becomes an int64, and indices never wrap around.
 `NUMBA_BOUNDSCHECK=1` checks each access.
 """
 
+import ctypes
 import functools
 import inspect
 import operator
+import struct
 from typing import (
     TYPE_CHECKING,
     Annotated,
@@ -72,33 +74,38 @@ class Struct:
 
     dtype: ClassVar[np.dtype]
     kinds: ClassVar[dict[str, Any]]
+    _places: ClassVar[dict[str, tuple[Any, struct.Struct, int]]]
 
     def __init_subclass__(cls) -> None:
         cls.kinds = {name: numba_type(a) for name, a in inspect.get_annotations(cls).items()}
         cls.dtype = np.dtype([(n, _dtype_of(kind)) for n, kind in cls.kinds.items()], align=True)
+        offsets: Any = cls.dtype.fields
+        cls._places = {n: (kind, _packer(kind), offsets[n][1]) for n, kind in cls.kinds.items()}
 
     def __init__(self, **fields: Any) -> None:
-        memory = np.zeros(1, self.dtype)
-        vars(self).update(_record=memory[0], _address=memory.ctypes.data)
+        memory = ctypes.create_string_buffer(self.dtype.itemsize)
+        vars(self).update(_memory=memory, _address=ctypes.addressof(memory))
         for name, value in fields.items():
-            setattr(self, name, value)
+            self.__setattr__(name, value)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        kind = self.kinds[name]
-        if isinstance(kind, StructType):
-            self._record[name] = value._record
-            vars(self)[f"_keep_{name}"] = value  # a copy was made: only its arrays are shared
-        elif isinstance(kind, BufferType):
-            self._record[name] = to_native(value, kind)
-            vars(self)[name] = value
+        kind, packer, offset = self._places[name]
+        if type(kind) is BufferType:
+            packer.pack_into(self._memory, offset, *to_native(value, kind))
+            self.__dict__[name] = value
+        elif type(kind) is StructType:
+            packer.pack_into(self._memory, offset, value._memory.raw)
+            self.__dict__[f"_keep_{name}"] = value  # a copy was made: only its arrays are shared
         else:
-            self._record[name] = value
+            packer.pack_into(self._memory, offset, value)
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self.kinds:
+        if name not in self._places:
             raise AttributeError(name)
-        kind = self.kinds[name]
-        return np.empty(0, _dtype_of(kind.item)) if type(kind) is BufferType else self._record[name]
+        kind, packer, offset = self._places[name]
+        if type(kind) is BufferType:
+            return np.empty(0, kind.dtype)
+        return packer.unpack_from(self._memory, offset)[0]
 
 
 class BufferType(types.Type):
@@ -108,9 +115,9 @@ class BufferType(types.Type):
 
 
 class StructType(types.Type):
-    def __init__(self, struct: type[Struct]) -> None:
-        self.struct = struct
-        super().__init__(struct.__name__)
+    def __init__(self, fields: type[Struct]) -> None:
+        self.struct = fields
+        super().__init__(fields.__name__)
 
 
 @functools.cache
@@ -131,12 +138,21 @@ def _dtype_of(kind: Any) -> np.dtype:
     return SPAN if isinstance(kind, BufferType) else np.dtype(kind.name)
 
 
+def _packer(kind: Any) -> struct.Struct:
+    dtype = _dtype_of(kind)
+    if isinstance(kind, StructType):
+        return struct.Struct(f"{dtype.itemsize}s")
+    return struct.Struct("qq" if isinstance(kind, BufferType) else dtype.char)
+
+
 def to_native(value: Any, kind: Any) -> Any:
     """The plain numbers that stand for `value` in a kernel. The caller keeps `value` alive."""
     if type(kind) is BufferType:
         if value.dtype != kind.dtype or not value.flags.c_contiguous:
             raise TypeError(f"A kernel needs a contiguous {kind}, not an array of {value.dtype}.")
-        return (value.ctypes.data, value.size) if value.size else (0, 0)
+        if value.size and value.flags.writeable:  # several times as fast as the general way
+            return ctypes.addressof(ctypes.c_char.from_buffer(value)), value.size
+        return value.ctypes.data, value.size
     return value._address if type(kind) is StructType else value
 
 
@@ -233,13 +249,13 @@ class _Fields(AttributeTemplate):
         return _as_read(kind.struct.kinds.get(name))
 
 
-def _field_pointer(builder: Any, kind: Any, struct: Any, name: str) -> Any:
-    return builder.gep(struct, [WORD(kind.struct.dtype.fields[name][1])], inbounds=True)
+def _field_pointer(builder: Any, kind: Any, record: Any, name: str) -> Any:
+    return builder.gep(record, [WORD(kind.struct.dtype.fields[name][1])], inbounds=True)
 
 
 @lower_getattr_generic(StructType)
-def _get_field(context: Any, builder: Any, kind: Any, struct: Any, name: str) -> Any:
-    pointer = _field_pointer(builder, kind, struct, name)
+def _get_field(context: Any, builder: Any, kind: Any, record: Any, name: str) -> Any:
+    pointer = _field_pointer(builder, kind, record, name)
     return _read(context, builder, pointer, kind.struct.kinds[name])
 
 

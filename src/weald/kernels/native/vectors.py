@@ -238,16 +238,22 @@ def bits(_: Any, mask: Any) -> Any:
     return types.int64(MASK), generate
 
 
-@intrinsic
-def largest(_: Any, source: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        top = args[0]
-        for lanes in [2, 3, 0, 1], [1, 0, 3, 2]:
-            top = _extreme(">")(builder, source, top, _shuffle(builder, top, top, lanes))
-        value = builder.extract_element(top, _INT(0))
-        return value if source == FLOATS else builder.sext(value, WORD)
+def _reduction(combine: Callable[..., Any]) -> Any:
+    @intrinsic
+    def reduce(_: Any, source: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            top = args[0]
+            for lanes in [2, 3, 0, 1], [1, 0, 3, 2]:
+                top = combine(builder, source, top, _shuffle(builder, top, top, lanes))
+            value = builder.extract_element(top, _INT(0))
+            return value if source == FLOATS else builder.sext(value, WORD)
 
-    return (types.float64 if source == FLOATS else types.int64)(source), generate
+        return (types.float64 if source == FLOATS else types.int64)(source), generate
+
+    return reduce
+
+
+largest, lane_sum = _reduction(_extreme(">")), _reduction(_instruction("fadd", "add"))
 
 
 @intrinsic

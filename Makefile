@@ -14,7 +14,9 @@ test: lint
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -m kernels
 	PYTHONPATH=tests/sklearn_suite $(BIN)/pytest -q -p swap -c tests/sklearn_suite/pytest.ini \
 		--pyargs sklearn.tree.tests.test_tree sklearn.tree.tests.test_monotonic_tree \
-		sklearn.ensemble.tests.test_forest sklearn.ensemble.tests.test_bagging
+		sklearn.ensemble.tests.test_forest sklearn.ensemble.tests.test_bagging \
+		sklearn.ensemble.tests.test_weight_boosting sklearn.ensemble.tests.test_gradient_boosting \
+		sklearn.ensemble._hist_gradient_boosting.tests.test_gradient_boosting
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .

@@ -23,19 +23,22 @@ X, Y = make_classification(
     300, 6, n_informative=2, n_redundant=0, class_sep=2, shuffle=False, random_state=1
 )
 FRAME = pd.DataFrame(X, columns=[*"abcdef"]).assign(text=["u", "v", "w"] * 100)
+COUNT_ROWS = "AdaBoostRegressor", "HistGradientBoostingClassifier", "HistGradientBoostingRegressor"
 
 
 def small(name):
     model = getattr(weald, name)()
+    if "max_iter" in model.get_params():
+        return model.set_params(max_iter=5, min_samples_leaf=5)
     return model.set_params(n_estimators=5) if "n_estimators" in model.get_params() else model
 
 
 def expected_failures(model):
-    """scikit-learn's own bootstrapping classes fail the same two."""
-    if not getattr(model, "bootstrap", False):
+    """scikit-learn's own classes of these names fail the same two."""
+    if not (getattr(model, "bootstrap", False) or type(model).__name__ in COUNT_ROWS):
         return {}
     return {
-        f"check_sample_weight_equivalence_on_{kind}_data": "the draws depend on the number of rows"
+        f"check_sample_weight_equivalence_on_{kind}_data": "draws and leaf sizes count rows"
         for kind in ("dense", "sparse")
     }
 
@@ -51,7 +54,7 @@ def test_parameters_and_defaults_are_scikit_learns(name):
     theirs = getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name)
     ours = inspect.signature(getattr(weald, name)).parameters
     for position, parameter in enumerate(inspect.signature(theirs).parameters.values()):
-        if parameter.name != "categorical_features":
+        if parameter.name != "categorical_features" and parameter.default != "deprecated":
             assert ours[parameter.name].default == parameter.default
         if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
             assert list(ours)[position] == parameter.name

@@ -29,6 +29,59 @@ def regressor(request):
     return lambda **parameters: REGRESSORS[request.param](random_state=0, **parameters)
 
 
+# One round at rate 1 is a tree. Its sum with the baseline is exact only to rounding.
+BOOSTERS = {
+    "exact": lambda **kw: weald.GradientBoostingRegressor(
+        n_estimators=1, learning_rate=1, **{"max_depth": None} | kw
+    ),
+    "histogram": lambda **kw: weald.HistGradientBoostingRegressor(
+        max_iter=1, learning_rate=1, max_leaf_nodes=None, **{"min_samples_leaf": 1} | kw
+    ),
+}
+NAN = np.nan
+
+
+@pytest.mark.parametrize("name", BOOSTERS)
+@pytest.mark.parametrize(
+    ("X", "y", "weights", "asked", "expected"),
+    [
+        ([20250312, 20250312, 20250313, 20250313], S, None, None, S),
+        (1.75e9 + np.arange(4), S, None, None, S),
+        *((range(4), y, None, None, y) for y in (1e-10 * S, 1e9 + S, 1e-300 * S, 1e300 * S)),
+        ([0.1, 0.3], [0, 1], None, [0.2, np.nextafter(0.2, 1)], [0, 1]),
+        ([-np.inf, 2, np.inf, NAN], [1, 2, 3, 4], None, None, [1, 2, 3, 4]),
+        *((range(3), [0, 1, 2], np.roll([1e18, 1, 1], at), None, [0, 1, 2]) for at in range(3)),
+        ([0] * 1001, [0] + [1] * 1000, [2**24] + [1] * 1000, [0], [1000 / (2**24 + 1000)]),
+        (range(255), np.arange(255), None, None, np.arange(255)),
+        (
+            [[0, 0], [0, 100], *([1, k] for k in range(1, 100))],
+            [0, 1] + [50] * 99,
+            None,
+            [[0, 40], [0, 60]],
+            [0, 1],
+        ),
+        ([0, 5, 6, 7], [1, 9, 9, 9], None, [NAN], [9]),
+        ([0, -5, -6, -7], [1, 9, 9, 9], None, [NAN], [9]),
+        ([[4, NAN], [4, NAN], [NAN, NAN], [NAN, NAN]], S, None, None, S),
+        ([0, 10, 1], [0, 1, 99], [1, 1, 0], [1, 4.9, 5.1], [0, 0, 1]),
+    ],
+)
+def test_a_boosters_tree_is_as_right_as_any(name, X, y, weights, asked, expected):
+    X, asked = (np.reshape(rows, (len(rows), -1)) for rows in (X, X if asked is None else asked))
+    predicted = BOOSTERS[name]().fit(X, y, weights).predict(asked)
+    assert_allclose(predicted, expected, rtol=1e-13, atol=1e-13 * np.ptp(y))
+
+
+@pytest.mark.parametrize("name", BOOSTERS)
+def test_a_boosters_leaf_size_counts_rows_and_its_levels_match_by_label(name):
+    stump = BOOSTERS[name](min_samples_leaf=3, max_depth=1)
+    stump.fit(column(range(10)), [102] + [0] * 9, [100] + [1] * 9)
+    assert_allclose(stump.predict(column([0, 2, 3])), [100, 100, 0], atol=1e-12)
+    model = BOOSTERS[name]().fit(pd.DataFrame({"t": ["ash", "elm", "oak"]}), [1, 2, 3])
+    oak, ash, unseen, missing = model.predict(pd.DataFrame({"t": ["oak", "ash", "yew", None]}))
+    assert (oak, ash, unseen) == (3, 1, missing)
+
+
 def column(values):
     return np.asarray(values)[:, None]
 

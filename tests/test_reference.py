@@ -109,3 +109,22 @@ def test_iris_importances():
     forests = [weald.RandomForestClassifier(500, random_state=seed) for seed in SEEDS]
     importances = np.mean([forest.fit(X, y).feature_importances_ for forest in forests], axis=0)
     assert importances == pytest.approx([0.11, 0.02, 0.44, 0.42], abs=0.03)
+
+
+def test_moons_adaboost(moons):
+    X, X_test, y, y_test = moons
+    model = weald.AdaBoostClassifier(n_estimators=30, learning_rate=0.5).fit(X, y)
+    assert model.score(X_test, y_test) == 0.88
+
+
+def test_parabola_three_trees_on_residuals_are_gradient_boosting():
+    rng = np.random.default_rng(0)
+    X, grid = rng.uniform(-0.5, 0.5, (100, 1)), np.linspace(-0.5, 0.5, 99)[:, None]
+    y, trees = 3 * X[:, 0] ** 2 + 0.05 * rng.normal(size=100), []
+    for _ in range(3):
+        residuals = y - sum(tree.predict(X) for tree in trees)
+        trees.append(weald.DecisionTreeRegressor(max_depth=2).fit(X, residuals))
+    boosted = weald.GradientBoostingRegressor(max_depth=2, n_estimators=3, learning_rate=1).fit(
+        X, y
+    )
+    assert boosted.predict(grid) == pytest.approx(sum(tree.predict(grid) for tree in trees))

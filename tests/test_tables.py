@@ -108,7 +108,7 @@ def test_labels_come_back_as_they_went_in(series, labels):
         ([[0], [1]], ["a", np.nan], None, "missing label in row 1"),
         ([[0], [1]], [0.5, 1], None, "continuous"),
         ([[0], [1]], [0, 1, 1], None, "labels=3 does not match number of samples=2"),
-        ([[0], [1]], [0, 1], [1, -1], "Negative values in sample_weight, first in row 1"),
+        ([[0], [1]], [0, 1], [1, -1], "Negative values in .*sample_weight`, first in row 1"),
         ([[0], [1]], [0, 1], [0, 0], "at least one non-zero"),
         (pl.DataFrame({"tags": [[1], [2]]}), [0, 1], None, "'tags' holds a List"),
         ([0, 1], [0, 1], None, "Expected 2D array"),

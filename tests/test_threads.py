@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from tables import awkward_table, awkward_weights
@@ -36,6 +37,24 @@ def test_any_number_of_threads_gives_the_same_bits(family, n_classes):
     assert len({fit_and_predict(n_jobs, kind, n_classes) for n_jobs in (1, 2, 3, 7)}) == 1
 
 
+@pytest.mark.parametrize("family", ["HistGradientBoosting", "GradientBoosting", "AdaBoost"])
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(4000, 40), (30_000, 5)])
+def test_boosters_give_the_same_bits_on_any_number_of_threads(family, n_classes, n_rows, n_columns):
+    X, y, _ = awkward_table(5, n_rows, n_columns, n_classes)
+    frame = pd.DataFrame(X).assign(kind=(np.arange(n_rows) * 7 + y.round()) % 40)
+    frame = frame.rename(columns=str).astype({"kind": "category"})
+    weights = 0.5 + np.tanh(awkward_weights(0, n_rows, "skewed"))
+    model = getattr(weald, family + ("Classifier" if n_classes else "Regressor"))(random_state=0)
+    model.set_params(**{"max_iter" if family.startswith("Hist") else "n_estimators": 6})
+    results = set()
+    for n_jobs in 1, 2, 3, 7:
+        model.set_params(n_jobs=n_jobs).fit(frame, y, weights)
+        predicted = model.predict_proba(frame) if n_classes else model.predict(frame)
+        results.add((predicted.tobytes(), model.feature_importances_.tobytes()))
+    assert len(results) == 1
+
+
 @pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 def test_fits_from_several_threads_at_once_agree():
     with ThreadPoolExecutor(4) as pool:
@@ -59,7 +78,7 @@ def test_ctrl_c_abandons_the_tree_being_grown(kind, monkeypatch, request):
     def interrupt_then_grow(nursery, *args):
         _thread.interrupt_main()
         deadline = time.monotonic() + 60
-        while not nursery._grower.stop[0] and time.monotonic() < deadline:
+        while not nursery.grower.stop[0] and time.monotonic() < deadline:
             time.sleep(0.01)
         try:
             outcomes.append(grow(nursery, *args))

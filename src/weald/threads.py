@@ -3,6 +3,7 @@
 import contextlib
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -17,6 +18,9 @@ Result = TypeVar("Result")
 _WORTH_A_THREAD = 500_000
 _SHORT = 50_000_000
 _POLL_SECONDS = 0.1
+# In seconds: how long an assistant waits for work to resume, and how long it leaves a busy core.
+_NAP, _SHORTEST_REST, _LONGEST_REST = 1e-4, 2e-3, 0.5
+_NOTICEABLE_LOSS = 1e-3
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -98,6 +102,38 @@ class Crew:
         return [results[index] for index in range(len(tasks))]
 
 
+@contextlib.contextmanager
+def assistants(assist: Callable[[int], bool], n_workers: int) -> Iterator[None]:
+    """Threads that keep calling `assist(worker)`, for workers from 1 on, while the block runs.
+
+    An assistant that loses its core in the middle of a task holds everyone up. So one that finds
+    the machine busy rests, for longer each time.
+    """
+    is_over = threading.Event()
+
+    def serve(worker: int) -> None:
+        rest = _SHORTEST_REST
+        while not is_over.is_set():
+            start, worked = time.perf_counter(), time.thread_time()
+            is_wanted = assist(worker)
+            elapsed = time.perf_counter() - start
+            lost = elapsed - (time.thread_time() - worked)
+            if not is_wanted:
+                is_over.wait(_NAP)
+            elif lost > max(_NOTICEABLE_LOSS, elapsed / 4):
+                is_over.wait(rest)
+                rest = min(4 * rest, _LONGEST_REST)
+            else:
+                rest = max(rest - elapsed, _SHORTEST_REST)
+
+    try:
+        for worker in range(1, n_workers):
+            threading.Thread(target=serve, args=[worker], daemon=True).start()
+        yield
+    finally:
+        is_over.set()
+
+
 def per_thread(make: Callable[[], Result]) -> Callable[[], Result]:
     """A function that gives each thread its own `make()`, the same one every time."""
     made: dict[int, Result] = {}
@@ -144,5 +180,13 @@ def progress_bar(title: str | None, total: int) -> Iterator[Callable[[int], Any]
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), auto_refresh=False) as progress:
-        task = progress.add_task(title, total=total)
-        yield lambda done: progress.update(task, completed=done, refresh=True)
+        task, next_look = progress.add_task(title, total=total), 0.0
+
+        def show(done: int) -> None:
+            nonlocal next_look
+            progress.update(task, completed=done)
+            if time.monotonic() > next_look:
+                progress.refresh()
+                next_look = time.monotonic() + _POLL_SECONDS / 2
+
+        yield show

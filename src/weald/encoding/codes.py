@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from weald.encoding.bins import bin_ends, midpoints
-from weald.kernels.ranks import group_twins, rank_columns
+from weald.kernels.bins import Binner, bin_columns
+from weald.kernels.ranks import Block, group_twins, rank_columns
 from weald.kernels.state import Table
 from weald.threads import Crew, spans
 
 MOST_ROWS = 2**29
 MOST_COLUMNS = 2**25
 MOST_VALUES = 2**31 - 2  # the distinct values of all columns together
-_BLOCK_CELLS = 2**17
+_BLOCK_CELLS, _FEWEST_COLUMNS, _TILE_ROWS = 2**17, 4, 2048
 _COST_OF_A_CELL = 15
 _CACHED_BYTES = 2**19  # a node whose rows take no more than this reads them row by row
 _SPARE_BYTES = 4
@@ -28,11 +28,16 @@ class _Block(NamedTuple):
     codes: np.ndarray
     n_values: np.ndarray
     values: np.ndarray
-    edges: np.ndarray = np.empty(0)
+    edges: np.ndarray
 
 
-def encode(X: Any, is_categorical: np.ndarray, max_bins: int | None, crew: Crew) -> Table:
-    """X is an array, or a sparse matrix without duplicate cells."""
+def encode(
+    X: Any, is_categorical: np.ndarray, max_bins: int | None, crew: Crew, by_row: bool = True
+) -> Table:
+    """X is an array, or a sparse matrix without duplicate cells.
+
+    Unless `by_row`, a dense table is laid out by column only.
+    """
     n_rows, n_columns = X.shape
     if n_rows > MOST_ROWS or n_columns > MOST_COLUMNS:
         raise ValueError(
@@ -46,6 +51,8 @@ def encode(X: Any, is_categorical: np.ndarray, max_bins: int | None, crew: Crew)
         rows, columns = np.divmod(np.flatnonzero(X != 0), n_columns)
         X = csr_array((X[rows, columns].astype(float), (rows, columns)), X.shape)
     blocks = (_encode_sparse if issparse(X) else _encode_dense)(X, table, most_bins, crew)
+    if by_row and not table.is_sparse:
+        _copy_by_row(table, crew)
 
     # Codes count from 1, so each column starts at its predecessor's last value.
     table.value_starts = np.cumsum(np.concatenate([[0], *(block.n_values for block in blocks)]))
@@ -71,50 +78,57 @@ def _encode_dense(
     n_rows, n_columns = X.shape
 
     def encode_block(columns: slice) -> _Block:
-        block = _rank(np.ascontiguousarray(X[:, columns].T, np.float64))
-        if most_bins is not None:
-            block = _bin(block, list(block.codes), most_bins[columns], 0 * block.n_values)
+        cells = np.empty((columns.stop - columns.start, n_rows))
+        for tile in spans(n_rows, _TILE_ROWS):  # few enough to stay cached from column to column
+            cells[:, tile] = X[tile, columns].T
+        starts = np.arange(len(cells) + 1) * n_rows
+        most = None if most_bins is None else most_bins[columns]
+        block = _encode_block(cells, np.sort(cells), starts, most, n_rows)
         return block._replace(codes=block.codes.astype(np.min_scalar_type(block.n_values.max())))
 
-    block_width = max(_BLOCK_CELLS // n_rows, min(n_columns // 16, 8), 1)
-    blocks = crew.map(encode_block, spans(n_columns, block_width), X.size * _COST_OF_A_CELL)
-    dtype = np.result_type(*{block.codes.dtype for block in blocks})
-    table.width, table.by_column_from = (
-        dtype.itemsize,
-        _CACHED_BYTES // (n_columns * dtype.itemsize),
+    cost = X.size * _COST_OF_A_CELL
+    n_blocks = -(-n_columns // (_FEWEST_COLUMNS * crew.size(cost))) * crew.size(cost)
+    block_width = max(
+        min(_BLOCK_CELLS // n_rows, -(-n_columns // crew.size(cost))), -(-n_columns // n_blocks)
     )
-    table.by_column, table.by_row = np.empty((2, X.size * dtype.itemsize + _SPARE_BYTES), np.uint8)
-    columns = table.by_column[:-_SPARE_BYTES].view(dtype).reshape(n_columns, n_rows)
-    rows = table.by_row[:-_SPARE_BYTES].view(dtype).reshape(n_rows, n_columns)
-    np.concatenate([block.codes for block in blocks], out=columns)
-    tiles = spans(n_rows, max(_BLOCK_CELLS // n_columns, 64))
-    crew.map(lambda tile: np.copyto(rows[tile], columns[:, tile].T), tiles, X.size)
+    blocks = crew.map(encode_block, spans(n_columns, block_width), cost)
+    dtype = np.result_type(*{block.codes.dtype for block in blocks})
+    table.width, table.by_column = (
+        dtype.itemsize,
+        np.empty(X.size * dtype.itemsize + _SPARE_BYTES, np.uint8),
+    )
+    np.concatenate([block.codes for block in blocks], out=_as_codes(table, table.by_column))
     return blocks
 
 
-def _encode_sparse(X: Any, table: Table, most_bins: np.ndarray | None, _: Crew) -> list[_Block]:
-    """Each column is ranked with one zero added, which stands for all that it does not store."""
-    if X.nnz + X.shape[1] > MOST_VALUES or X.nnz * X.shape[1] > 2**52:
-        raise ValueError(
-            f"X stores {X.nnz:,} cells in {X.shape[1]:,} columns; their sum must be under 2**31, "
-            "and their product under 2**52."
-        )
-    by_column, n_columns = X.tocsc(copy=True), X.shape[1]
+def _as_codes(table: Table, layout: np.ndarray) -> np.ndarray:
+    return layout[:-_SPARE_BYTES].view(f"u{table.width}")
+
+
+def codes_by_column(table: Table) -> np.ndarray:
+    """`[column, row]`, of a dense table."""
+    return _as_codes(table, table.by_column).reshape(table.n_columns, table.n_rows)
+
+
+def _copy_by_row(table: Table, crew: Crew) -> None:
+    table.by_row, columns = np.empty_like(table.by_column), codes_by_column(table)
+    table.by_column_from = _CACHED_BYTES // (table.n_columns * table.width)
+    rows = _as_codes(table, table.by_row).reshape(columns.shape[::-1])
+    tiles = spans(table.n_rows, max(_BLOCK_CELLS // table.n_columns, 64))
+    crew.map(lambda tile: np.copyto(rows[tile], columns[:, tile].T), tiles, rows.size)
+
+
+def _encode_sparse(X: Any, table: Table, most_bins: np.ndarray | None, crew: Crew) -> list[_Block]:
+    """Each column is encoded with one zero added, which stands for all that it does not store."""
+    if X.nnz >= 2**31:
+        raise ValueError(f"X stores {X.nnz:,} cells; the limit is 2**31 - 1.")
+    by_column, (n_rows, n_columns) = X.tocsc(copy=True), X.shape
     starts = by_column.indptr + np.arange(n_columns + 1)
     cells = np.insert(by_column.data.astype(np.float64), by_column.indptr[:-1], 0)
-    columns = np.repeat(np.arange(n_columns), np.diff(starts))
-
-    # Rank all values together, and then the pairs of a column and such a rank.
-    overall = _rank(cells[None])
-    span, ranks = len(overall.values), overall.codes[0]
-    pairs = _rank(np.where(ranks > 0, columns * float(span) + (ranks - 1), np.nan)[None])
-    pair_columns, pair_ranks = np.divmod(pairs.values.astype(np.int64), span)
-    n_values = np.bincount(pair_columns, minlength=n_columns)
-    codes = np.where(ranks > 0, pairs.codes[0] - (np.cumsum(n_values) - n_values)[columns], 0)
-    block = _Block(codes.astype(np.int32), n_values, overall.values[pair_ranks])
-    if most_bins is not None:
-        unlisted = X.shape[0] - np.diff(starts)
-        block = _bin(block, np.split(block.codes, starts[1:-1]), most_bins, unlisted)
+    ordered = cells.copy()
+    for column in np.flatnonzero(np.diff(starts) > 1).tolist():
+        ordered[starts[column] : starts[column + 1]].sort()
+    block = _encode_block(cells, ordered, starts, most_bins, n_rows)
 
     table.is_sparse, table.zero_codes = True, block.codes[starts[:-1]]
     by_column.data = np.delete(block.codes, starts[:-1])
@@ -125,40 +139,38 @@ def _encode_sparse(X: Any, table: Table, most_bins: np.ndarray | None, _: Crew) 
     return [block]
 
 
-def _rank(columns: np.ndarray) -> _Block:
-    ordered, codes = np.sort(columns), np.empty(columns.shape, np.int32)
-    n_values = np.empty(len(columns), np.int64)
-    slots = np.empty(max(2 << columns.shape[1].bit_length(), 2**12), np.int32)
-    total = rank_columns(columns, ordered, slots, codes, n_values)
-    return _Block(codes, n_values, ordered.ravel()[:total].copy())
-
-
-def _bin(
-    block: _Block, columns: list[np.ndarray], most_bins: np.ndarray, unlisted: np.ndarray
+def _encode_block(
+    cells: np.ndarray,
+    ordered: np.ndarray,
+    starts: np.ndarray,
+    most_bins: np.ndarray | None,
+    n_rows: int,
 ) -> _Block:
-    """Merge ranks into bins, rewriting the views in `columns`. A bin stands for its middle value.
-
-    A column's first code also stands for its `unlisted` further rows.
-    """
-    middles, edges = [], []
-    each_column = np.split(block.values, np.cumsum(block.n_values)[:-1])
-    for codes, values, most, more in zip(columns, each_column, most_bins, unlisted, strict=True):
-        counts = np.bincount(codes)
-        counts[codes[0]] += more
-        ends = bin_ends(values, counts[1:], most)
-        bounds = np.concatenate([[-1], ends, [len(values) - 1]])[: len(values) + 1]
-        middles.append(values[(bounds[:-1] + 1 + bounds[1:]) // 2])
-        edges.append(np.append(midpoints(values[ends], values[ends + 1]), np.inf)[: len(values)])
-        codes[:] = np.searchsorted(bounds + 1, np.arange(len(values) + 1))[codes]
-    n_bins = np.array([len(middle) for middle in middles])
-    return _Block(block.codes, n_bins, np.concatenate(middles), np.concatenate(edges))
+    """A column's first cell also stands for the rows that it does not list."""
+    codes, n_values = np.empty(cells.size, np.int32), np.empty(len(starts) - 1, np.int64)
+    slots = np.empty(max(2 << (n_rows + 1).bit_length(), 2**13), np.int32)
+    block = Block(
+        starts=starts, cells=cells, codes=codes, values=ordered, n_values=n_values, slots=slots
+    )
+    edges = np.empty(0 if most_bins is None else cells.size + 1)
+    if most_bins is None:
+        rank_columns(block)
+    else:
+        scratch = {
+            "counts": np.empty(n_rows + 1, np.int32),
+            "is_end": np.empty(n_rows + 1, np.uint8),
+        }
+        unlisted = n_rows - np.diff(starts)
+        bin_columns(block, Binner(most_bins=most_bins, unlisted=unlisted, edges=edges, **scratch))
+    total = n_values.sum()
+    return _Block(codes, n_values, ordered.ravel()[:total].copy(), edges[:total].copy())
 
 
 def twin_groups(table: Table, targets: np.ndarray) -> np.ndarray:
     """A number for each row, shared by equal rows; empty if merging them would save little."""
     n_rows, row_size = table.n_rows, table.n_columns * table.width
     most, unmerged = n_rows * 9 // 10, np.empty(0, np.int32)
-    if table.is_sparse or targets.ndim > 1 or row_size > _WIDEST_TWINS:
+    if len(table.by_row) == 0 or targets.ndim > 1 or row_size > _WIDEST_TWINS:
         return unmerged
     groups, slots = np.empty(n_rows, np.int32), np.zeros(2 << n_rows.bit_length(), np.int32)
     may_pay = np.diff(table.value_starts).max() <= most

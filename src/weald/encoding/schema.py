@@ -168,8 +168,8 @@ def _categorical_columns(source: Source, categorical_features: Any, is_numeric: 
     if chosen.dtype.kind == "b":
         if chosen.shape != (n_columns,):
             raise ValueError(
-                f"categorical_features set as a boolean mask must have shape ({n_columns},), "
-                f"not {chosen.shape}."
+                "categorical_features set as a boolean mask must have shape (n_features,), which is "
+                f"({n_columns},), not {chosen.shape}."
             )
         return np.flatnonzero(chosen).tolist()
     if chosen.dtype.kind in "iu":
@@ -179,9 +179,25 @@ def _categorical_columns(source: Source, categorical_features: Any, is_numeric: 
                 f"and X has {n_columns} columns."
             )
         return np.unique(chosen).tolist()
-    if chosen.dtype.kind not in "OU":
-        raise ValueError("categorical_features must be an array-like of bool, int or str.")
-    names = source.columns if isinstance(source, nw.DataFrame) else []
+    kinds = (
+        {type(name).__name__ for name in chosen.tolist()}
+        if chosen.dtype == object
+        else {chosen.dtype.name}
+    )
+    if chosen.dtype.kind != "U" and kinds != {"str"}:
+        raise ValueError(
+            "categorical_features must be an array-like of bool, int or str, "
+            f"got: {', '.join(sorted(kinds))}."
+        )
+    if not isinstance(source, nw.DataFrame):
+        raise ValueError(
+            "categorical_features should be passed as an array of integers or as a boolean mask "
+            "when the model is fitted on data without feature names."
+        )
+    names = source.columns
     if unknown := [name for name in chosen.tolist() if name not in names]:
-        raise ValueError(f"categorical_features names {unknown}, but X has no such columns.")
+        raise ValueError(
+            f"categorical_features has an item value {unknown[0]!r} which is not a valid feature "
+            "name of the training data."
+        )
     return sorted({names.index(name) for name in chosen.tolist()})

@@ -1,6 +1,5 @@
 """What forests and bagging share: seeds and bags, warm starts, votes and out-of-bag results."""
 
-import copy
 import warnings
 import zlib
 from typing import Any, NamedTuple
@@ -9,10 +8,10 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from weald.estimators.base import Model, TrainingSet
-from weald.estimators.growth import candidate_count, pose_problem
+from weald.estimators.growth import pose_problem
 from weald.estimators.out_of_bag import rows_to_score
 from weald.estimators.parameters import as_count, estimator
-from weald.estimators.tree import SingleTree, new_view, pruner
+from weald.estimators.tree import SingleTree, new_view
 from weald.training.averaging import grow_independently, out_of_bag_sums
 from weald.training.sampling import Bags, member_seeds
 from weald.trees.edit import on_columns, voting
@@ -127,9 +126,8 @@ class Averaging(Model):
         crew, seeds = self._crew(), np.array([draw.seed for draw in draws])
         columns = None if draws[0].columns is None else np.array([d.columns for d in draws])
         n_usable = self.n_features_in_ if columns is None else columns.shape[1]
-        is_categorical, finish = self._schema.is_categorical, pruner(self, tree.ccp_alpha)
-        problem = pose_problem(tree, data, copy_weights, is_categorical, n_usable, crew)
-        grown = grow_independently(problem, draws[0].bags, seeds, crew, columns, reweigh, finish)
+        problem = pose_problem(tree, data, copy_weights, self._schema, n_usable, crew)
+        grown = grow_independently(problem, draws[0].bags, seeds, crew, columns, reweigh)
         self._ensemble: Ensemble = join([self._fitted_trees(), grown]) if self._draws else grown
         self._tree, self._draws = tree, self._draws + draws
         self._forget(*self._caches)
@@ -178,15 +176,14 @@ class Averaging(Model):
         self._members, self._packed_members = list(members), None
 
     def _member(self, trees: Ensemble, index: int) -> SingleTree:
-        member, draw, tree = copy.copy(self._tree), self._draws[index], trees.part(index, index + 1)
-        member.random_state, member.n_outputs_ = draw.seed, self.n_outputs_
-        member._origin = Origin(draw, tree, self._labels())
-        member._ensemble = tree if draw.columns is None else on_columns(tree, draw.columns)
-        member._set_schema(self._schema.select(draw.columns))
-        member._set_classes([np.arange(len(labels), dtype=float) for labels in self._classes()])
-        member.max_features_ = candidate_count(member, member.n_features_in_)
-        if member.categories_ and hasattr(self, "feature_names_in_"):
-            member.feature_names_in_ = np.array(member._schema.names, object)
+        draw, tree = self._draws[index], trees.part(index, index + 1)
+        member = self._tree._holding(
+            tree if draw.columns is None else on_columns(tree, draw.columns),
+            self._schema.select(draw.columns),
+            [np.arange(len(labels), dtype=float) for labels in self._classes()],
+            draw.seed,
+        )
+        member.n_outputs_, member._origin = self.n_outputs_, Origin(draw, tree, self._labels())
         return member
 
     def _fitted_trees(self) -> Ensemble:

@@ -6,10 +6,8 @@ import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import sklearn.tree
 from sklearn import get_config
-from sklearn.base import clone, is_classifier
-from sklearn.utils import get_tags
+from sklearn.base import clone
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
@@ -23,11 +21,11 @@ from weald.estimators import tree as trees
 from weald.estimators.answers import Classifier, Regressor
 from weald.estimators.averaging import Averaging
 from weald.estimators.foreign import answer, answer_out_of_bag, each_member, fit_member
+from weald.estimators.meta import AS_GIVEN, OnABase
 from weald.estimators.parameters import (
     NONE,
-    Parameter,
     as_count,
-    check_parameters,
+    described,
     estimator,
     share,
     whole,
@@ -37,62 +35,25 @@ from weald.estimators.targets import by_position
 from weald.threads import progress_bar
 from weald.training.problem import Target
 from weald.training.sampling import draw_columns
-from weald.trees.ensemble import Ensemble
-
-_TREE_NAMES = "DecisionTreeClassifier DecisionTreeRegressor ExtraTreeClassifier ExtraTreeRegressor"
-_OUR_TREE = {
-    getattr(library, name): getattr(trees, name)
-    for name in _TREE_NAMES.split()
-    for library in (trees, sklearn.tree)
-}
-_AS_GIVEN = {"accept_sparse": ["csr", "csc"], "dtype": None, "ensure_all_finite": False}
 
 
 @estimator
-class Bagging(Averaging):
+class Bagging(OnABase, Averaging):
     """The base of bagging."""
 
     _attributes_text = """
     estimators_features_ : list of ndarray
         The columns that each member drew, and expects to be given.
     """
-    _parameters: ClassVar = with_options("max_samples", whole(1), share(), NONE) | {
-        "max_features": Parameter(
-            [whole(1), share()], "How many columns each member draws: a number, or a share."
-        )
-    }
-    _default_tree: ClassVar[Any]
-
-    estimator: Any = dataclasses.field(default=None, kw_only=False)
+    _parameters: ClassVar = with_options("max_samples", whole(1), share(), NONE) | described(
+        "max_features",
+        "How many columns each member draws: a number, or a share.",
+        whole(1),
+        share(),
+    )
     n_estimators: int = dataclasses.field(default=10, kw_only=False)
     max_features: float = 1.0
     bootstrap_features: bool = False
-
-    def _base(self) -> Any:
-        return self._default_tree() if self.estimator is None else self.estimator
-
-    def __sklearn_tags__(self) -> Any:
-        tags, of_base = super().__sklearn_tags__(), get_tags(self._base()).input_tags
-        tags.input_tags.sparse, tags.input_tags.allow_nan = of_base.sparse, of_base.allow_nan
-        tags.target_tags.multi_output = False
-        return tags
-
-    def _engine_tree(self) -> trees.SingleTree | None:
-        """The base as one of our trees. A subclass may do anything, so it counts as foreign."""
-        base = self._base()
-        if type(base) not in _OUR_TREE or is_classifier(base) != is_classifier(self):
-            return None
-        parameters = base.get_params()
-        if not isinstance(parameters["criterion"], str):
-            return None
-        if (
-            not isinstance(base, trees.SingleTree)
-            and parameters.get("categorical_features") is None
-        ):
-            parameters["categorical_features"] = "from_dtype"  # its default stands for ours
-        tree = _OUR_TREE[type(base)](**parameters)
-        check_parameters(tree)
-        return tree
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
         """Fit the members. Rows are drawn in proportion to their weights.
@@ -112,12 +73,8 @@ class Bagging(Averaging):
         if tree is not None:
             data = self._read_training_set(X, y, sample_weight, tree, goes_on)
         else:
-            X = validate_data(self, X, reset=not goes_on, **_AS_GIVEN)
+            X = validate_data(self, X, reset=not goes_on, **AS_GIVEN)
             data = self._read_rows(X, y, sample_weight, None, goes_on)
-        if len(data.target.classes) > 1:
-            raise ValueError(
-                f"y should be a 1d array, not one of shape {data.target.values.shape}."
-            )
         if sample_weight is not None and not self.bootstrap:
             warnings.warn(
                 f"When fitting {type(self).__name__} with sample_weight it is recommended to use "
@@ -172,14 +129,6 @@ class Bagging(Averaging):
 
     # Members
 
-    def _is_foreign(self) -> bool:
-        return "_foreign" in self.__dict__
-
-    def _fitted_trees(self) -> Ensemble:
-        if self._is_foreign():
-            raise AttributeError("This needs a bagging whose base estimator is a tree.")
-        return super()._fitted_trees()
-
     @property
     def estimators_(self) -> list[Any]:
         return self._foreign if self._is_foreign() else super().estimators_
@@ -224,7 +173,7 @@ class Bagging(Averaging):
         params = self._routed(caller, method, params)
         if not self._is_foreign():
             return self._answers(self._mean_outputs(X))
-        X = validate_data(self, X, reset=False, **_AS_GIVEN)
+        X = validate_data(self, X, reset=False, **AS_GIVEN)
         n_classes = 0 if method == "decision_function" else getattr(self, "n_classes_", 0)
         pairs = zip(self._foreign, self._draws, strict=True)
         tasks = [(member, draw, X, method, n_classes, params) for member, draw in pairs]
@@ -257,6 +206,7 @@ class BaggingClassifier(Classifier, Bagging):
     """The vote of copies of a classifier, each fitted on its own draw of rows and columns."""
 
     _default_tree = trees.DecisionTreeClassifier
+    _takes_several_targets = False
     _answering_methods = "predict", "predict_proba", "predict_log_proba", "decision_function"
 
     voting: str = "soft"

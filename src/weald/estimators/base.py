@@ -59,6 +59,7 @@ class Model(BaseEstimator):
         Each column's share of the decrease in impurity. It favours columns with many values.
     """
     _is_ensemble: ClassVar[bool] = False
+    _takes_several_targets: ClassVar[bool] = True
     # Attributes that are made on demand from the others, and are not pickled.
     _caches: ClassVar[tuple[str, ...]] = ()
 
@@ -66,7 +67,8 @@ class Model(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.multi_output = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._takes_several_targets
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -96,6 +98,8 @@ class Model(BaseEstimator):
         """The target and the weights, beside X as it was given. A fit that `goes_on` adds trees."""
         n_rows, factors = X.shape[0], None
         target, weights = self._read_target(y, n_rows, goes_on), read_weights(sample_weight, n_rows)
+        if target.n_columns > 1 and not self._takes_several_targets:
+            raise ValueError(f"y should be a 1d array, not one of shape {target.values.shape}.")
         if goes_on and target.n_columns != self.n_outputs_:
             raise ValueError("With warm_start, y must keep its number of columns.")
         self.n_outputs_: int = target.n_columns

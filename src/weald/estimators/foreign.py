@@ -1,4 +1,4 @@
-"""Fitting and asking the members of a bagging whose base is not a tree."""
+"""Fitting and asking the members of an ensemble whose base is not a tree."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -23,14 +23,19 @@ def _own_columns(X: Any, draw: Draw) -> Any:
     return X if draw.columns is None else X[:, draw.columns]
 
 
+def seeded_copy(base: Any, seed: int) -> Any:
+    member, rng = clone(base), np.random.default_rng(seed)
+    for name in sorted(member.get_params()):
+        if name.rpartition("__")[2] == "random_state":
+            member.set_params(**{name: int(rng.integers(2**31 - 1))})
+    return member
+
+
 def fit_member(
     base: Any, draw: Draw, X: Any, y: np.ndarray, takes_weights: bool, params: dict[str, Any]
 ) -> Any:
     """A member that takes weights sees all rows, each weighing its copies; others see the draws."""
-    member, rng = clone(base), np.random.default_rng(draw.seed)
-    for name in sorted(member.get_params()):
-        if name.rpartition("__")[2] == "random_state":
-            member.set_params(**{name: int(rng.integers(2**31 - 1))})
+    member = seeded_copy(base, draw.seed)
     rows = draw.bags.samples(draw.seed)
     if takes_weights:
         member.fit(

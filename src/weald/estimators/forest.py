@@ -9,7 +9,7 @@ import numpy as np
 
 from weald.estimators.answers import Classifier, Regressor
 from weald.estimators.averaging import Averaging
-from weald.estimators.growth import TreeShape
+from weald.estimators.growth import TreeShape, shape_of
 from weald.estimators.parameters import NONE, estimator, instance, with_options, words
 from weald.estimators.targets import class_factors
 from weald.estimators.tree import (
@@ -22,8 +22,6 @@ from weald.estimators.tree import (
 from weald.training.problem import Target
 from weald.training.sampling import balancing_factors
 from weald.trees.predict import decision_paths, leaf_indices
-
-_TREE_PARAMETERS = {field.name for field in dataclasses.fields(TreeShape)} - {"random_state"}
 
 
 @estimator
@@ -77,7 +75,7 @@ class Forest(Averaging, TreeShape):
     @property
     def estimator(self) -> SingleTree:
         """An unfitted tree with the forest's parameters."""
-        return self._tree_type(**{name: getattr(self, name) for name in _TREE_PARAMETERS})
+        return self._tree_type(criterion=self.criterion, **shape_of(self))
 
     def apply(self, X: Any) -> np.ndarray:
         """The node number of the leaf that each row reaches in each tree."""

@@ -1,11 +1,13 @@
 """The parameters that shape a tree, and what the grower makes of them."""
 
+import dataclasses
 import math
 from typing import Any
 
 import numpy as np
 
 from weald.encoding.codes import encode
+from weald.encoding.schema import Schema
 from weald.estimators.base import Model, TrainingSet
 from weald.estimators.parameters import as_count, estimator
 from weald.kernels.state import Limits
@@ -17,9 +19,8 @@ _UNLIMITED = 2**30
 
 @estimator
 class TreeShape(Model):
-    """The base of single trees and forests."""
+    """The base of estimators that take a tree's parameters as their own."""
 
-    criterion: str
     max_depth: int | None = None
     min_samples_split: float = 2
     min_samples_leaf: float = 1
@@ -33,6 +34,12 @@ class TreeShape(Model):
     max_bins: int | None = None
 
 
+def shape_of(model: TreeShape) -> dict[str, Any]:
+    """The parameters that a model hands on to its trees."""
+    names = (field.name for field in dataclasses.fields(TreeShape))
+    return {name: getattr(model, name) for name in names if name != "random_state"}
+
+
 def candidate_count(tree: TreeShape, n_columns: int) -> int:
     wanted = tree.max_features
     if isinstance(wanted, str):
@@ -44,15 +51,16 @@ def pose_problem(
     tree: TreeShape,
     data: TrainingSet,
     copy_weights: np.ndarray | None,
-    is_categorical: np.ndarray,
+    schema: Schema,
     n_usable_columns: int,
     crew: Crew,
-) -> Problem:
+    kind: type[Problem] = Problem,
+) -> Any:
     """`copy_weights` is what one copy of each kept row weighs in a bag."""
     target = Target(data.kept(data.target.values), data.target.classes)
     if tree.criterion == "poisson":
         _check_counts(target.values)
-    signs = _signs(tree.monotonic_cst, target, is_categorical)
+    signs = _signs(tree.monotonic_cst, target, schema)
     leaf_rows = min(as_count(tree.min_samples_leaf, data.n_rows, math.ceil), _UNLIMITED)
     split_rows = min(as_count(tree.min_samples_split, data.n_rows, math.ceil), _UNLIMITED)
     limits = Limits(
@@ -65,9 +73,10 @@ def pose_problem(
         min_leaf_rows=leaf_rows,
         min_leaf_share=tree.min_weight_fraction_leaf,
         min_decrease=tree.min_impurity_decrease,
+        prune_below=tree.ccp_alpha,
     )
-    table = encode(data.kept(data.X), is_categorical, tree.max_bins, crew)
-    return Problem(table, target, copy_weights, limits, signs)
+    table = encode(data.kept(data.X), schema.is_categorical, tree.max_bins, crew, kind.reads_rows)
+    return kind(table, target, copy_weights, limits, signs)
 
 
 def _check_counts(y: np.ndarray) -> None:
@@ -82,12 +91,17 @@ def _check_counts(y: np.ndarray) -> None:
         )
 
 
-def _signs(monotonic_cst: Any, target: Target, is_categorical: np.ndarray) -> np.ndarray:
+def _signs(monotonic_cst: Any, target: Target, schema: Schema) -> np.ndarray:
     if monotonic_cst is None:
         return np.empty(0)
     if target.n_columns > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
-    signs = np.asarray(monotonic_cst)
+    if isinstance(monotonic_cst, dict):
+        names = schema.names or []
+        if unknown := [name for name in monotonic_cst if name not in names]:
+            raise ValueError(f"monotonic_cst names {unknown}, but X has no such columns.")
+        monotonic_cst = [monotonic_cst.get(name, 0) for name in names] or [0] * schema.n_columns
+    signs, is_categorical = np.asarray(monotonic_cst), schema.is_categorical
     if signs.shape != is_categorical.shape:
         raise ValueError(
             f"monotonic_cst has shape {', '.join(map(str, signs.shape))} but the input data X has "

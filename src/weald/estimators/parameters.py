@@ -48,6 +48,18 @@ def share(most: float = 1) -> Option:
     return Option(_float_range("(", 0, most), accepts)
 
 
+def between(least: float, most: float) -> Option:
+    text = f"a float in the range ({float(least)}, {float(most)})"
+    return Option(text, lambda value: isinstance(value, Real) and least < float(value) < most)
+
+
+def fits(*methods: str, text: str = "estimator") -> Option:
+    def accepts(value: Any) -> bool:
+        return not isinstance(value, type) and all(hasattr(value, m) for m in ("fit", *methods))
+
+    return Option(text, accepts)
+
+
 def words(*choices: str) -> Option:
     return Option(", ".join(map(repr, choices)), lambda v: isinstance(v, str) and v in choices)
 
@@ -58,6 +70,7 @@ def instance(text: str, *kinds: type) -> Option:
 
 NONE = instance("None", type(None))
 BOOL = instance("bool", bool, np.bool_)
+FUNCTION = Option("callable", callable)
 ARRAY = Option("array-like", lambda v: hasattr(v, "__len__") and not isinstance(v, (str, dict)))
 
 
@@ -68,9 +81,9 @@ class Parameter(NamedTuple):
 
 PARAMETERS = {
     "estimator": Parameter(
-        [Option("estimator", lambda v: hasattr(v, "fit") and hasattr(v, "predict")), NONE],
+        [fits("predict"), NONE],
         "What to fit copies of; by default a decision tree. A weald or scikit-learn tree runs on "
-        "weald's engine, and anything else through joblib.",
+        "weald's engine, and anything else by its own `fit`.",
     ),
     "n_estimators": Parameter([whole(1)], "How many members to fit."),
     "criterion": Parameter(
@@ -111,8 +124,9 @@ PARAMETERS = {
         "Prune the branches that lower the impurity by no more than this for each leaf they add.",
     ),
     "monotonic_cst": Parameter(
-        [ARRAY, NONE],
-        "For each column, 1 or -1 if the prediction may only rise or only fall with it, else 0. "
+        [ARRAY, instance("dict", dict), NONE],
+        "For each column, or by name, 1 or -1 if the prediction may only rise or only fall with it, "
+        "else 0. "
         "For one output, or for the second of two classes.",
     ),
     "bootstrap": Parameter(
@@ -126,16 +140,14 @@ PARAMETERS = {
         "Average the members' probabilities, or count the classes that they predict. Out-of-bag "
         "results follow the same rule.",
     ),
-    "warm_start": Parameter(
-        [BOOL], "Keep the members of the last fit, and add more up to `n_estimators`."
-    ),
+    "warm_start": Parameter([BOOL], "Keep what the last fit grew, and add to it."),
     "max_samples": Parameter(
         [whole(1), share(math.inf), NONE],
         "How many rows each member draws; by default as many as there are. A float is a share "
         "of the rows, or of the total weight if that is larger.",
     ),
     "oob_score": Parameter(
-        [BOOL, Option("callable", callable)],
+        [BOOL, FUNCTION],
         "Predict each training row from the members that left it out, and score the result: by "
         "accuracy or R², or by a function of `(y_true, y_pred)`.",
     ),
@@ -153,8 +165,20 @@ PARAMETERS = {
     ),
     "max_bins": Parameter(
         [whole(2), NONE],
-        "Limit each numeric column to this many bins, and so to one threshold fewer. By default "
+        "Limit each numeric column to this many bins, and so to one threshold fewer. With None, "
         "every threshold is tried.",
+    ),
+    "learning_rate": Parameter([between(0, math.inf)], "The factor on what each round adds."),
+    "subsample": Parameter(
+        [share(), Option("1", lambda value: value == 1)],
+        "The share of the rows that each round draws, without replacement.",
+    ),
+    "n_iter_no_change": Parameter(
+        [whole(1)], "Early stopping ends the fit after this many rounds without a gain."
+    ),
+    "tol": Parameter([number(0)], "The least change of the score that early stopping counts."),
+    "validation_fraction": Parameter(
+        [between(0, 1)], "The share of the rows that early stopping sets aside, class by class."
     ),
     "n_jobs": Parameter(
         [Option("non-zero int", lambda value: isinstance(value, Integral) and value != 0), NONE],
@@ -185,6 +209,10 @@ def _rules(estimator_type: type) -> dict[str, Parameter]:
 
 def with_options(name: str, *options: Option) -> dict[str, Parameter]:
     return {name: PARAMETERS[name]._replace(options=list(options))}
+
+
+def described(name: str, text: str, *options: Option) -> dict[str, Parameter]:
+    return {name: Parameter(list(options), text)}
 
 
 def _allowed(parameter: Parameter) -> str:

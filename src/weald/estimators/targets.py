@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_array
 
-from weald.encoding.labels import as_array, factorize
+from weald.encoding.labels import as_array, factorize, is_missing
 from weald.estimators.parameters import BadArgument
 from weald.training.problem import Target
 from weald.training.sampling import balancing_factors
@@ -33,13 +33,25 @@ def _as_columns(y: Any, n_rows: int, warn_of_2d: bool) -> list[Any]:
         )
     else:
         array = np.atleast_1d(as_array(y))
+        if (
+            isinstance(y, (list, tuple))
+            and array.dtype == object
+            and not any(map(is_missing, array.flat))
+        ):
+            array = np.asarray(y)  # as in scikit-learn, numbers listed among text become text
         shape, columns = array.shape, [array] if array.ndim == 1 else list(array.T)
     if len(shape) > 2 or not columns:
         raise ValueError(f"y should be a 1d or 2d array with a column, not of shape {shape}.")
     if shape[0] != n_rows:
-        raise ValueError(f"Number of labels={shape[0]} does not match number of samples={n_rows}")
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples. "
+            f"Number of labels={shape[0]} does not match number of samples={n_rows}"
+        )
     if shape[1:] == (1,) and warn_of_2d:
-        message = "A column-vector y was passed when a 1d array was expected. Please ravel it."
+        message = (  # the wording is scikit-learn's, which programs filter on
+            "A column-vector y was passed when a 1d array was expected. Please change the shape "
+            "of y to (n_samples, ), for example using ravel()."
+        )
         warnings.warn(message, DataConversionWarning, stacklevel=_TO_THE_CALLER)
     return columns
 
@@ -95,14 +107,16 @@ def _read_labels(column: nw.Series | np.ndarray) -> tuple[np.ndarray, np.ndarray
     return order.argsort().astype(np.float64)[positions], classes[order]
 
 
-def among_classes(target: Target, known: list[np.ndarray]) -> Target:
+def among_classes(
+    target: Target, known: list[np.ndarray], name: str = "With warm_start, y"
+) -> Target:
     """The target in terms of the classes that a model already has."""
     if len(known) != len(target.classes):
-        raise ValueError("With warm_start, y must keep its number of columns.")
+        raise ValueError(f"{name} must keep its number of columns.")
     columns = list(target.values.reshape(len(target.values), -1).T)
     for index, (old, new) in enumerate(zip(known, target.classes, strict=True)):
         if added := set(new.tolist()) - set(old.tolist()):
-            raise ValueError(f"With warm_start, y may gain no class, but now has {sorted(added)}.")
+            raise ValueError(f"{name} may gain no class, but now has {sorted(added)}.")
         columns[index] = np.searchsorted(old, new).astype(float)[columns[index].astype(np.intp)]
     return Target(_side_by_side(columns), known)
 
@@ -123,7 +137,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
     if weights.min() < 0:
         raise ValueError(
-            f"Negative values in sample_weight, first in row {(weights < 0).argmax()}."
+            f"Negative values in data passed to `sample_weight`, first in row {(weights < 0).argmax()}."
         )
     if not weights.any():
         raise ValueError("Sample weights must contain at least one non-zero number.")

@@ -1,5 +1,6 @@
 """Single trees."""
 
+import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -7,12 +8,13 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
+from weald.encoding.schema import Schema
 from weald.estimators.answers import Classifier, Regressor
 from weald.estimators.growth import TreeShape, candidate_count, pose_problem
 from weald.estimators.parameters import estimator
 from weald.training.averaging import grow_independently
 from weald.training.sampling import Bags
-from weald.trees.edit import pruned, pruning_path
+from weald.trees.edit import pruning_path
 from weald.trees.ensemble import Ensemble
 from weald.trees.predict import decision_paths, leaf_indices
 from weald.trees.view import Tree
@@ -21,11 +23,6 @@ from weald.trees.view import Tree
 def new_view(model: Any, tree: Ensemble) -> Tree:
     n_classes = [len(labels) for labels in model._classes()]
     return Tree(tree, model.n_features_in_, model.n_outputs_, n_classes)
-
-
-def pruner(model: Any, alpha: float) -> Any:
-    """A function that prunes one of the model's trees, or None if there is nothing to do."""
-    return (lambda tree: pruned(new_view(model, tree), alpha)) if alpha else None
 
 
 @estimator
@@ -46,6 +43,7 @@ class SingleTree(TreeShape):
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
     __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
+    criterion: str
     splitter: str = "best"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
@@ -56,12 +54,24 @@ class SingleTree(TreeShape):
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
         self._forget("_view", "_origin")
         data, crew = self._read_training_set(X, y, sample_weight, self), self._crew()
-        is_categorical, n_columns = self._schema.is_categorical, self.n_features_in_
-        problem = pose_problem(self, data, data.weights, is_categorical, n_columns, crew)
+        n_columns = self.n_features_in_
+        problem = pose_problem(self, data, data.weights, self._schema, n_columns, crew)
         bags, seeds = Bags(data.n_rows, data.n_rows, False), np.array([self._draw_seed() % 2**63])
-        finish = pruner(self, self.ccp_alpha)
-        self._ensemble = grow_independently(problem, bags, seeds, crew, finish=finish)
+        self._ensemble = grow_independently(problem, bags, seeds, crew)
         self.max_features_ = candidate_count(self, n_columns)
+
+    def _holding(
+        self, tree: Ensemble, schema: Schema, classes: list[np.ndarray], seed: int
+    ) -> Self:
+        """A copy that has been fitted as an ensemble's member."""
+        member = copy.copy(self)
+        member.random_state, member._ensemble, member.n_outputs_ = seed, tree, 1
+        member._set_schema(schema)
+        member._set_classes(classes)
+        member.max_features_ = candidate_count(member, schema.n_columns)
+        if schema.levels and schema.names and all(isinstance(name, str) for name in schema.names):
+            member.feature_names_in_ = np.array(schema.names, object)
+        return member
 
     @property
     def tree_(self) -> Tree:

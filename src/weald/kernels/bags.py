@@ -18,6 +18,11 @@ def _count_copies(sampling: Sampling, tree_stream: int, copies: Buffer[np.int32]
     if sampling.n_draws == 0:
         for row in range(n_rows):
             copies[row] = 1
+    elif not sampling.replace:
+        n_wanted = sampling.n_draws
+        for row in range(n_rows):
+            copies[row] = is_taken = below(draw(stream, row), n_rows - row) < n_wanted
+            n_wanted -= is_taken
     elif size_of(cumulative) == 0:
         for i in range(sampling.n_draws):
             copies[below(draw(stream, i), n_rows)] += 1

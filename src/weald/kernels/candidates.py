@@ -10,7 +10,7 @@ from weald.kernels.state import Batch, Draft, Grower
 # A node's draws 0 and 1 seed its children, and the next ones pick columns. Draw -1 - j belongs
 # to column j, so that a random cut does not depend on the batch that it falls in.
 _COLUMN_DRAWS = 2
-MEETING_DRAW = 2**40  # past all of those
+MEETING_DRAW, DEALING_DRAW = 2**40, 2**40 + 1  # past all of those
 _REMEMBERED_COLUMNS = 63  # bits in `Draft.constant`
 
 

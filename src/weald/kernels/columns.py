@@ -23,7 +23,7 @@ def _column(table: Table, column: int, size: int) -> tuple[Buffer[np.uint8], int
 
 
 @inlined
-def _code_mask(table: Table) -> int:
+def code_mask(table: Table) -> int:
     return ((1 << 8 * table.width) - 1) & NO_CODE
 
 
@@ -54,7 +54,7 @@ def read_batch(g: Grower) -> None:
     b, _ = _column(g.table, batch.columns[1], size)
     c, _ = _column(g.table, batch.columns[2], size)
     d, _ = _column(g.table, batch.columns[3], size)
-    codes, mask, ranges = batch.codes, _code_mask(g.table), no_ranges()
+    codes, mask, ranges = batch.codes, code_mask(g.table), no_ranges()
     for i in range(size):
         at = entries[i].row * stride
         code = vector(word_at(a, at), word_at(b, at), word_at(c, at), word_at(d, at)) & mask
@@ -65,7 +65,7 @@ def read_batch(g: Grower) -> None:
 
 @inlined
 def read_column(g: Grower, column: int, codes: Buffer[np.int32]) -> None:
-    entries, mask = g.node.entries, _code_mask(g.table)
+    entries, mask = g.node.entries, code_mask(g.table)
     source, stride = _column(g.table, column, g.node.size)
     for i in range(g.node.size):
         codes[i] = word_at(source, entries[i].row * stride) & mask

@@ -26,13 +26,19 @@ from weald.kernels.native.vectors import (
     store,
     where,
 )
-from weald.kernels.state import COUNT, SPREAD, SUMS, WEIGHT, Cuts, Grower
+from weald.kernels.state import COUNT, SPREAD, SQUARES, SUMS, WEIGHT, Cuts, Grower
 
 RULED_OUT = -1.0
 # Gains closer than this factor differ by rounding alone, and the earlier candidate wins.
 TIE = 1 + 2.0**-42
 # A side's weight is known no better than this share of the node's.
 WEIGHT_RESOLUTION = 2.0**-53
+
+
+@inlined
+def second_unit(g: Grower) -> float:
+    """An impurity is in units of `target_unit` times this, a product that might overflow."""
+    return g.target_unit if g.limits.criterion == SQUARES else 1.0
 
 
 @inlined

@@ -14,6 +14,7 @@ where x' is -inf for NaN, and so goes left. A leaf reads NaN, goes right, and st
 import math
 
 import numpy as np
+from numba import uint32
 
 from weald.kernels.fitted import (
     CLASS_LEAF,
@@ -161,16 +162,18 @@ def _walk(trees: Trees, first_root: int, descent: Descent, n_active: int) -> Non
 
 
 @inlined
-def _add_leaf(trees: Trees, walk: Walk, totals: Buffer[np.float64]) -> None:
-    leaf, n_outputs = trees.nodes[walk.leaf], trees.n_outputs
+def _add_leaf(trees: Trees, walk: Walk, totals: Buffer[np.float64], n_outputs: int) -> None:
+    leaf = trees.nodes[walk.leaf]
     if leaf.test == VECTOR_LEAF:
         values = tail(trees.vectors, trees.starts[walk.tree].vector + int(leaf.value))
         for output in range(n_outputs):
             totals[walk.row * n_outputs + output] += values[output]
     elif leaf.test == CLASS_LEAF:
         totals[walk.row * n_outputs + int(leaf.value)] += 1.0
-    else:
+    elif n_outputs == 1:
         totals[walk.row] += leaf.value
+    else:
+        totals[walk.row * n_outputs + uint32(walk.tree) % uint32(n_outputs)] += leaf.value
 
 
 @kernel
@@ -185,12 +188,13 @@ def descend(
 ) -> None:
     """Write `leaves[row, tree]`, or if that is empty add the leaves to `totals[row, output]`.
 
-    Each row's leaves are added in tree order. Unless `skipped[tree, row >> 3]` is empty, its bit
-    `row & 7` leaves a row out of a tree.
+    Each row's leaves are added in tree order. Trees of one output take turns among several. Unless
+    `skipped[tree, row >> 3]` is empty, its bit `row & 7` leaves a row out of a tree.
     """
     walks, row_size, n_trees = descent.walks, descent.row_size, size_of(trees.starts) - 1
     at, row_starts, numbers = descent.at, descent.row_starts, descent.numbers
     n_rows, tree, row = descent.n_rows, first_tree, 0
+    n_outputs = size_of(totals) // n_rows
     while tree < end_tree:
         n_walks, first_root, root = 0, trees.starts[tree].node, 0
         while n_walks < MOST_WALKS and tree < end_tree and root < _FARTHEST_ROOT:
@@ -208,4 +212,4 @@ def descend(
             if size_of(leaves):
                 leaves[walk.row * n_trees + walk.tree] = walk.leaf - trees.starts[walk.tree].node
             else:
-                _add_leaf(trees, walk, totals)
+                _add_leaf(trees, walk, totals, n_outputs)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from weald.kernels.bags import ROOT_DRAW
-from weald.kernels.criteria import TIE
+from weald.kernels.criteria import TIE, second_unit
 from weald.kernels.native.compiler import inlined, invoke, kernel, routine
 from weald.kernels.native.memory import Buffer, size_of, tail
 from weald.kernels.native.vectors import LANES
@@ -13,31 +13,36 @@ from weald.kernels.state import NO_CLASS, Draft, Grower
 
 
 @kernel
-def grow_trees(g: Grower, streams: Buffer[np.int64]) -> None:
-    """Grow one tree from each stream into `g.out`, unless it fills up or `g.stop` is set."""
-    g.is_full = False
-    for tree in range(size_of(streams)):
+def grow_trees(g: Grower, streams: Buffer[np.int64], count: int) -> None:
+    """Add to `g.out` a tree from each of the first streams, until it is full or `g.stop` is set."""
+    for tree in range(count):
         if size_of(g.tree_columns):
             g.columns_in_use = tail(g.tree_columns, tree * g.n_columns_in_use)
+        g.is_full = g.n_trees + 1 == size_of(g.out.starts)
         _grow_tree(g, streams[tree])
         if g.stop[0] or g.is_full:
             return
-        invoke(g.parts.pack, g, tree)
+        if g.parts.prune:
+            invoke(g.parts.prune, g)
+        invoke(g.parts.pack, g, g.n_trees)
+        if g.is_full:
+            return
+        g.n_trees += 1
 
 
 @inlined
 def _grow_tree(g: Grower, stream: int) -> None:
     root, max_leaves = g.drafts[0], g.limits.max_leaves
-    invoke(g.parts.fill_bag, g, stream, root)
     root.number, root.depth, root.constant, root.first_class = 0, 0, 0, NO_CLASS
     root.stream, g.n_drafts, g.n_set_words = draw(stream, ROOT_DRAW), 1, 0
+    invoke(g.parts.fill_bag, g, stream, root)
     n_waiting = n_examined = 0
-    while not g.stop[0]:
+    while not (g.stop[0] | g.is_full):
         for index in range(g.n_drafts - 1, n_examined - 1, -1):  # the left one goes on top
             if _examine(g, g.drafts[index]):
                 n_waiting = _push(g, n_waiting, index)
         n_examined = g.n_drafts
-        if n_waiting == 0 or g.n_drafts == 2 * max_leaves - 1:
+        if g.is_full or n_waiting == 0 or g.n_drafts == 2 * max_leaves - 1:
             return
         n_waiting -= 1
         _add_children(g, g.drafts[_pop(g, n_waiting)])
@@ -55,7 +60,7 @@ def _examine(g: Grower, draft: Draft) -> bool:
     if g.parts.enter_range:
         invoke(g.parts.enter_range, g, draft)
     if draft.depth == 0:
-        g.min_gain = limits.min_decrease * node.weight
+        g.min_gain = limits.min_decrease * node.weight / g.target_unit / second_unit(g)
         g.min_leaf_weight = limits.min_leaf_share * node.weight
         if limits.min_leaf_share == 0:
             g.min_leaf_weight = -np.inf  # rounding must not rule out a very light side
@@ -87,6 +92,8 @@ def _add_children(g: Grower, parent: Draft) -> None:
         child.first_class, child.second_class = parent.first_class, parent.second_class
         child.constant = parent.constant
     g.n_drafts += 2
+    if g.parts.divide:
+        invoke(g.parts.divide, g, parent)
 
 
 @routine

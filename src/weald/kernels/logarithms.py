@@ -17,6 +17,7 @@ from weald.kernels.criteria import (
     left_side,
     side_limits,
 )
+from weald.kernels.elementary import log
 from weald.kernels.native.compiler import inlined, invoke, kernel
 from weald.kernels.native.memory import Buffer, size_of
 from weald.kernels.native.vectors import (
@@ -25,7 +26,6 @@ from weald.kernels.native.vectors import (
     bits,
     greater,
     splat,
-    split_exponent,
     store,
     where,
 )
@@ -64,18 +64,6 @@ def summarise_for_logarithms(g: Grower, draft: Draft) -> None:
 
 
 @inlined
-def _log(x: Vector) -> Vector:
-    """For positive normal numbers, by the series of 2 artanh((m - 1) / (m + 1))."""
-    m, exponent = split_exponent(x)
-    s = (m - 1.0) / (m + 1.0)
-    z = s * s
-    zz = z * z  # even and odd terms make two chains, which overlap
-    even = (((zz * (2 / 17) + 2 / 13) * zz + 2 / 9) * zz + 2 / 5) * zz + 2.0
-    odd = (((zz * (2 / 19) + 2 / 15) * zz + 2 / 11) * zz + 2 / 7) * zz + 2 / 3
-    return s * (even + z * odd) + exponent * math.log(2)
-
-
-@inlined
 def _gain(held: Vector, weight: Vector, mean: float, total: float) -> Vector:
     """What one sum gains on both sides, given the left side's part of it and weight."""
     floor, mean = total * WEIGHT_RESOLUTION, max(mean, _TINY)
@@ -83,7 +71,7 @@ def _gain(held: Vector, weight: Vector, mean: float, total: float) -> Vector:
     left = greater(held / greater(greater(weight, floor) * mean, _TINY), _TINY)
     right = greater(rest / greater(greater(total - weight, floor) * mean, _TINY), _TINY)
     # What rounding leaves of an empty side must not meet the logarithm of next to nothing.
-    return greater(held, 0.0) * _log(left) + where(rest > floor * mean, rest * _log(right), 0.0)
+    return greater(held, 0.0) * log(left) + where(rest > floor * mean, rest * log(right), 0.0)
 
 
 @kernel

@@ -2,12 +2,14 @@
 
 import math
 
+from weald.kernels.bins import midpoint
 from weald.kernels.columns import NO_CODE
+from weald.kernels.criteria import second_unit
 from weald.kernels.fitted import VECTOR_LEAF, Extent, Node, pack_test
 from weald.kernels.native.compiler import inlined, kernel
 from weald.kernels.native.memory import prefetch, size_of, tail
 from weald.kernels.native.vectors import where
-from weald.kernels.state import LEFT, SQUARES, UNSEEN, Draft, Grower, Table
+from weald.kernels.state import LEFT, UNSEEN, Draft, Grower, Table
 from weald.kernels.targets import write_vector
 
 _AHEAD = 24
@@ -38,7 +40,7 @@ def pack_tree(g: Grower, tree: int) -> None:
             index, depth, end.node = draft.left, depth + 2, end.node + 1
         else:
             _pack_leaf(g, draft, node, start, end)
-            end.node += 1
+            draft.number, end.node = end.node - start.node, end.node + 1
             if depth == 0:
                 return
             depth -= 2
@@ -66,9 +68,7 @@ def _threshold(table: Table, draft: Draft) -> float:
         return table.edges[start + (draft.below + draft.above - 1) // 2]
     if not math.isnan(draft.threshold):
         return draft.threshold
-    lower, upper = table.values[start + draft.below], table.values[start + draft.above]
-    middle = lower / 2 + upper / 2
-    return middle if lower <= middle < upper else lower
+    return midpoint(table.values[start + draft.below], table.values[start + draft.above])
 
 
 @inlined
@@ -85,9 +85,7 @@ def _pack_level_set(g: Grower, node: Node, start: Extent, end: Extent) -> None:
 
 @inlined
 def _impurity(g: Grower, draft: Draft) -> float:
-    return (
-        draft.impurity * g.target_unit * (g.target_unit if g.limits.criterion == SQUARES else 1.0)
-    )
+    return draft.impurity * g.target_unit * second_unit(g)
 
 
 @inlined

@@ -1,10 +1,11 @@
 """Carrying out the best split: moving the entries, and writing the test that the model keeps."""
 
+import numpy as np
 from numba import uint32
 
 from weald.kernels.columns import NO_CODE, read_column
 from weald.kernels.native.compiler import inlined, invoke, kernel
-from weald.kernels.native.memory import size_of, tail
+from weald.kernels.native.memory import Buffer, size_of, tail
 from weald.kernels.native.vectors import (
     LANES,
     greater,
@@ -28,13 +29,19 @@ def apply_split(g: Grower, draft: Draft) -> None:
         invoke(g.parts.read_sparse_column, g, split.column)
     else:
         read_column(g, split.column, g.batch.codes)
+    note_split(g, draft)
+    first = MISSING + 1 if draft.missing_side == RIGHT else MISSING
+    _measure_sides(g, draft, first, split.code)
+    _move_entries(g, draft, first, split.code)
+
+
+@inlined
+def note_split(g: Grower, draft: Draft) -> None:
+    split = g.split
     draft.column, draft.missing_side = split.column, split.missing_side
     draft.threshold, draft.by_level = split.threshold, split.n_levels > 0
     if draft.by_level:
         invoke(g.parts.split_levels, g, draft)
-    first = MISSING + 1 if draft.missing_side == RIGHT else MISSING
-    _measure_sides(g, draft, first, split.code)
-    _move_entries(g, draft, first, split.code)
 
 
 @inlined
@@ -74,18 +81,28 @@ def _move_entries(g: Grower, draft: Draft, first: int, cut: int) -> None:
 
 @kernel
 def split_levels(g: Grower, draft: Draft) -> None:
-    """Store the set of a level split, and recode the column so that it is a cut after LEFT.
-
-    Levels that the node lacks go with the missing values.
-    """
-    split, codes, sides = g.split, g.batch.codes, g.level_slots
-    for place in range(split.n_levels):
-        sides[split.levels[place]] = LEFT if place < split.code else RIGHT
-    left_count = 0.0
+    """Store the set of a level split, and recode the column so that it is a cut after LEFT."""
+    codes, sides, left_count = g.batch.codes, mark_sides(g), 0.0
     for i in range(g.node.size):
         codes[i] = sides[codes[i]]
         left_count += g.node.channels[i * LANES + COUNT] * (codes[i] == LEFT)
-    split.code, draft.missing_side = LEFT, sides[MISSING]
+    g.split.code = LEFT
+    store_level_set(g, draft, left_count)
+
+
+@inlined
+def mark_sides(g: Grower) -> Buffer[np.int32]:
+    """The side of each code under the best split, until `store_level_set` clears them."""
+    for place in range(g.split.n_levels):
+        g.level_slots[g.split.levels[place]] = LEFT if place < g.split.code else RIGHT
+    return g.level_slots
+
+
+@inlined
+def store_level_set(g: Grower, draft: Draft, left_count: float) -> None:
+    """Levels that the node lacks go with the missing values."""
+    split, sides = g.split, g.level_slots
+    draft.missing_side = sides[MISSING]
     if draft.missing_side == UNSEEN:
         draft.missing_side = LEFT if 2 * left_count > g.node.count else RIGHT
 

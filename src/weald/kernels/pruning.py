@@ -1,12 +1,41 @@
-"""Minimal cost-complexity pruning: the penalty at which each split stops paying for itself."""
+"""Minimal cost-complexity pruning: at one penalty, and the path of all penalties."""
 
 import numpy as np
 
+from weald.kernels.criteria import second_unit
 from weald.kernels.fitted import Node
 from weald.kernels.native.compiler import kernel, routine
 from weald.kernels.native.memory import Buffer, Struct, size_of
+from weald.kernels.native.vectors import LANES, load, store
+from weald.kernels.state import Grower
 
 _NONE = 0  # the root is in no other node's heap
+_ROUNDING = 1e-9  # a penalty read off the path must prune the branch that it came from
+
+
+@kernel
+def prune(g: Grower) -> None:
+    """Make a leaf of each draft whose branch does not pay for its splits."""
+    drafts = g.drafts
+    price = g.limits.prune_below * drafts[0].weight / g.target_unit / second_unit(g)
+    for number in range(g.n_drafts - 1, -1, -1):
+        draft = drafts[number]
+        if draft.left:
+            draft.gain += drafts[draft.left].gain + drafts[draft.left + 1].gain - price
+        if draft.left and draft.gain <= price * _ROUNDING:
+            # A leaf's class shares come from its entries. Only the children's are still whole.
+            if g.n_classes > 2:
+                _take_back_entries(g, draft.start, drafts[draft.left].start, draft.size)
+            draft.left = 0
+        if not draft.left:
+            draft.gain = 0.0
+
+
+@routine
+def _take_back_entries(g: Grower, start: int, source: int, size: int) -> None:
+    for i in range(size):
+        g.entries[start + i] = g.entries[source + i]
+        store(g.channels, (start + i) * LANES, load(g.channels, (source + i) * LANES))
 
 
 class Group(Struct):

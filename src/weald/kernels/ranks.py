@@ -6,7 +6,7 @@ import numpy as np
 from numba import int64, uint64
 
 from weald.kernels.native.compiler import inlined, kernel
-from weald.kernels.native.memory import Buffer, size_of, tail, word_at
+from weald.kernels.native.memory import Buffer, Struct, size_of, tail, word_at
 from weald.kernels.native.vectors import bit_length, float_bits
 from weald.kernels.randomness import draw
 from weald.kernels.state import MISSING
@@ -19,29 +19,29 @@ def _slot(value: float, n_bits: int) -> int:
     return int64(mixed >> uint64(64 - n_bits))
 
 
-@kernel
-def rank_columns(
-    columns: Buffer[np.float64],
-    ordered: Buffer[np.float64],
-    slots: Buffer[np.int32],
-    codes: Buffer[np.int32],
-    n_values: Buffer[np.int64],
-) -> int:
-    """Give each cell of `columns[column, row]` the rank of its value, counting from 1.
+class Block(Struct):
+    """Some columns to encode. Each array runs through one column after another."""
 
-    `ordered` holds each column sorted. It comes back starting with the distinct values of one
-    column after another, whose total number is returned. `slots` is a hash table whose size is
-    a power of two, and more than the rows.
-    """
-    n_rows, n_written = size_of(columns) // size_of(n_values), 0
-    for column in range(size_of(n_values)):
-        start, values, count = column * n_rows, tail(ordered, n_written), 0
-        previous = math.nan
-        for i in range(start, start + n_rows):
-            values[count] = value = ordered[i]
+    starts: Buffer[np.int64]
+    cells: Buffer[np.float64]
+    codes: Buffer[np.int32]
+    # This starts as each column sorted, and ends with the value that each code stands for.
+    values: Buffer[np.float64]
+    n_values: Buffer[np.int64]
+    slots: Buffer[np.int32]  # a power of two of them, and more than the cells of a column
+
+
+@kernel
+def rank_columns(block: Block) -> None:
+    """Give each cell the rank of its value in its column, counting from 1."""
+    cells, codes, slots, n_written = block.cells, block.codes, block.slots, 0
+    for column in range(size_of(block.n_values)):
+        values, count, previous = tail(block.values, n_written), 0, math.nan
+        for i in range(block.starts[column], block.starts[column + 1]):
+            values[count] = value = block.values[i]
             count += (value != previous) & (value == value)
             previous = value
-        n_values[column], n_written = count, n_written + count
+        block.n_values[column], n_written = count, n_written + count
 
         n_bits = min(bit_length(count) + 3, bit_length(size_of(slots)) - 1)
         mask = (1 << n_bits) - 1
@@ -52,15 +52,14 @@ def rank_columns(
             while slots[slot] != MISSING:
                 slot = (slot + 1) & mask
             slots[slot] = rank + 1
-        for i in range(start, start + n_rows):
-            value, code = columns[i], MISSING
+        for i in range(block.starts[column], block.starts[column + 1]):
+            value, code = cells[i], MISSING
             if not math.isnan(value):
                 slot = _slot(value, n_bits)
                 while values[slots[slot] - 1] != value:
                     slot = (slot + 1) & mask
                 code = slots[slot]
             codes[i] = code
-    return n_written
 
 
 @kernel

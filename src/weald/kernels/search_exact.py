@@ -41,6 +41,7 @@ from weald.kernels.state import (
 from weald.kernels.targets import add_entry
 
 _ALWAYS_SORTED = 24  # larger nodes sort only if their columns span many codes
+_ENTRIES_A_DOUBLED_STEP = 32
 
 
 @kernel
@@ -139,7 +140,7 @@ def search_buckets(g: Grower) -> None:
     # of a column. A lane that is not live falls into bucket 0.
     origins = where(in_lanes(batch.live), load(batch.low, 0) + 1 - (splat(2) << shifts), 2**31 - 1)
     n_steps = largest((spans - 1 + (splat(2) << shifts)) >> shifts) + 1
-    _fill_buckets(g, origins, shifts)
+    _fill_buckets(g, n_steps, origins, shifts)
     _add_up_buckets(g, n_steps, origins, shifts)
     offer(g, cuts, n_steps - 1, batch.live, batch.with_missing)
 
@@ -164,14 +165,28 @@ def search_buckets(g: Grower) -> None:
 
 
 @inlined
-def _fill_buckets(g: Grower, origins: Vector, shifts: Vector) -> None:
+def _fill_buckets(g: Grower, n_steps: int, origins: Vector, shifts: Vector) -> None:
     node, codes, buckets = g.node, g.batch.codes, g.buckets
     entries, stats, class_channels = node.entries, node.stats, node.class_channels
     if node.n_channels == LANES:
-        for i in range(node.size):
-            at, channels = _find_buckets(codes, i, origins, shifts, LANES), load(stats, i * LANES)
-            for lane in range(LANES):
-                add_to(buckets, lane_of(at, lane) + lane * LANES, channels)
+        # Additions to one bucket wait on each other, so a large node deals its entries into two
+        # sets of buckets.
+        apart = n_steps * LANES * LANES * (node.size > _ENTRIES_A_DOUBLED_STEP * n_steps)
+        places = g.sorted_keys  # reading them back from memory beats taking a vector apart
+        for start in range(0, node.size, MOST_SORTED):
+            size, own = min(MOST_SORTED, node.size - start), 0
+            for i in range(size):
+                store(
+                    places, i * LANES, _find_buckets(codes, start + i, origins, shifts, LANES) + own
+                )
+                own ^= apart
+            for i in range(size):
+                channels = load(stats, (start + i) * LANES)
+                for lane in range(LANES):
+                    add_to(buckets, places[i * LANES + lane] + lane * LANES, channels)
+        for bucket in range(apart // LANES):
+            add_to(buckets, bucket * LANES, load(buckets, apart + bucket * LANES))
+            store(buckets, apart + bucket * LANES, splat(0.0))
         return
     width = node.n_channels
     for i in range(node.size):

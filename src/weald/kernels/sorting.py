@@ -1,6 +1,7 @@
 """Two sorts: a network for four small columns at once, and one for a list of any length."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -42,8 +43,8 @@ def sort_lanes(g: Grower, keys: Buffer[np.int32], size: int) -> None:
 
 
 @routine
-def sort_keys(g: Grower, size: int) -> Buffer[np.int64]:
-    """Sort `g.keys`, and return the buffer that holds the result.
+def sort_keys(g: Any, size: int) -> Buffer[np.int64]:
+    """Sort `g.keys` with the help of `g.spare_keys` and `g.digit_counts`, and return the buffer that holds the result.
 
     A key is a sort value under 2**31 in its high half, and a tag that rises in its low half.
     """

@@ -62,7 +62,7 @@ def enter_sparse_node(g: Grower) -> None:
 def _draw_among_present(g: Grower, n_present: int) -> None:
     """Shuffle only the node's own columns, and take as many as a full shuffle would have met."""
     draws, present = g.draws, g.sparse.present
-    if size_of(g.tree_columns):
+    if size_of(g.tree_columns) or draws.size < g.table.n_columns:
         n_present = 0
         for place in range(draws.size):
             present[n_present] = column = draws.pool[place]

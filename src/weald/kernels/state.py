@@ -9,12 +9,18 @@ Rows, buckets and cuts are all described by the same *channels*, which add up:
     SUMS...  a weighted sum for each output, or for each class present in the node
 """
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from weald.kernels.fitted import Trees
 from weald.kernels.native.compiler import also_inlined
-from weald.kernels.native.memory import Buffer, Int32, Struct, UInt8, UInt32
+from weald.kernels.native.memory import Buffer, Int32, Shared, Struct, UInt8, UInt32
 from weald.kernels.native.vectors import LANES
+
+if TYPE_CHECKING:
+    from weald.kernels.histograms.state import Histograms
+    from weald.kernels.panel import Panel
 
 COUNT, WEIGHT, SPREAD, SUMS = range(4)
 MISSING = 0  # the code of a missing value; present values have codes from 1 up
@@ -65,6 +71,7 @@ class Sampling(Struct):
 
     n_rows: int
     n_draws: int  # 0 takes every row once
+    replace: bool
     weights: Buffer[np.float64]  # of each copy of a row; empty for ones
     cumulative: Buffer[np.float64]  # shares of the total weight, for drawing by weight
     guide: Buffer[np.int64]  # where to start looking in `cumulative`
@@ -80,6 +87,7 @@ class Limits(Struct):
     min_leaf_rows: int
     min_leaf_share: float  # of the root's weight
     min_decrease: float  # in impurity, for a node of the root's weight
+    prune_below: float  # in the same units, what a branch must gain for each split
 
 
 class Entry(Struct):
@@ -93,7 +101,7 @@ class Entry(Struct):
 class Draft(Struct):
     """A node of the tree being grown."""
 
-    number: Int32  # its place among the drafts
+    number: Int32  # its place among the drafts; once packed as a leaf, among the tree's nodes
     parent: Int32
     start: UInt32  # its first entry
     size: Int32
@@ -257,6 +265,8 @@ class Parts(Struct):
     summarise_sums: int
     enter_range: int
     find_split: int
+    find_split_alone: int
+    search_share: int
     enter_sparse_node: int
     read_sparse_batch: int
     read_sparse_column: int
@@ -269,6 +279,8 @@ class Parts(Struct):
     bound: int
     apply_split: int
     split_levels: int
+    divide: int
+    prune: int
     pack: int
 
 
@@ -301,6 +313,8 @@ class Grower(Struct):
     columns_in_use: Buffer[np.int32]
     n_columns_in_use: int
     medians: Medians
+    panel: Shared["Panel"]
+    histograms: Shared["Histograms"]
     sparse: Sparse
 
     # Both have two halves. A node's children take its place in the other half.
@@ -339,6 +353,7 @@ class Grower(Struct):
     level_scatter: Buffer[np.float64]
 
     out: Trees
+    n_trees: int  # in `out`
     leaf_counts: Buffer[np.int32]
     leaf_weights: Buffer[np.float64]
     leaf_impurities: Buffer[np.float64]
@@ -346,4 +361,4 @@ class Grower(Struct):
     node_impurities: Buffer[np.float64]
     draft_sets: Buffer[np.int64]
     n_set_words: int
-    is_full: bool  # `out.vectors` or `out.level_sets` ran out of room
+    is_full: bool  # `out` had no room for the last tree

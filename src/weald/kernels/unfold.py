@@ -18,7 +18,6 @@ def unfold(
     impurities: Buffer[np.float64],
     gains: Buffer[np.float64],
     heights: Buffer[np.int64],
-    sizes: Buffer[np.int64],
 ) -> None:
     """Fill in the inner nodes of arrays that are set at the leaves. `values` is [node, output].
 
@@ -32,7 +31,6 @@ def unfold(
         counts[at] = counts[left] + counts[right]
         weights[at] = weights[left] + weights[right]
         heights[at] = max(heights[left], heights[right]) + 1
-        sizes[at] = sizes[left] + sizes[right] + 1
         left_share, right_share = weights[left] / weights[at], weights[right] / weights[at]
         between = 0.0
         for output in range(n_outputs):

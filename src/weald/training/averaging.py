@@ -9,14 +9,13 @@ from weald.kernels.grow import grow_trees
 from weald.kernels.state import Sampling
 from weald.threads import Crew, in_order, per_thread, spans
 from weald.training.nursery import Nursery
-from weald.training.problem import Problem
+from weald.training.problem import ALWAYS_QUICK, Problem
 from weald.training.sampling import Bags
 from weald.trees.ensemble import Collector, Ensemble
 from weald.trees.predict import leaf_sums
 
 _ENTRIES_A_TASK = 2**15  # small trees are grown several to a call
 _COST_OF_A_DRAW = 3
-_ALWAYS_QUICK = 1000  # rows; a lopsided tree takes time in proportion to their square
 
 
 def grow_independently(
@@ -26,19 +25,18 @@ def grow_independently(
     crew: Crew,
     columns: np.ndarray | None = None,
     reweigh: Callable[[np.ndarray], np.ndarray] | None = None,
-    finish: Callable[[Ensemble], Ensemble] | None = None,
 ) -> Ensemble:
     """A tree for each seed, which may use that row of `columns`.
 
-    `reweigh` gives a factor for each row from a bag's copies; `finish` may change a grown tree.
+    `reweigh` gives a factor for each row from a bag's copies.
     """
     _ = grow_trees.address  # compile here, where Ctrl-C is heard
     size = min(bags.n_rows, bags.n_draws)
     n_columns = problem.table.n_columns if columns is None else columns.shape[1]
-    cost = len(seeds) * size * size.bit_length() * (8 + 2 * problem.limits.max_features)
+    cost = len(seeds) * problem.cost_of_a_tree(size)
     shared = bags.native(problem.weights) if bags.is_native and reweigh is None else None
     step = 1
-    if shared is not None and finish is None:
+    if shared is not None:
         step = max(min(_ENTRIES_A_TASK // size, -(-len(seeds) // crew.size(cost))), 1)
     nursery = per_thread(lambda: Nursery(problem, size, n_columns, step, crew.stop))
     tasks, collector = spans(len(seeds), step), Collector(len(seeds))
@@ -54,10 +52,11 @@ def grow_independently(
     def grow(task: int) -> None:
         trees = tasks[task]
         sampling = one_bag(seeds[trees.start]) if shared is None else shared
-        grown = nursery().grow(seeds[trees], sampling, None if columns is None else columns[trees])
-        deliver(task, finish(grown) if finish else grown)
+        nursery().grower.sampling = sampling
+        nursery().grow(seeds[trees], None if columns is None else columns[trees])
+        deliver(task, nursery().take())
 
-    crew.map(grow, range(len(tasks)), cost, "Growing trees", may_last=size > _ALWAYS_QUICK)
+    crew.map(grow, range(len(tasks)), cost, "Growing trees", may_last=size > ALWAYS_QUICK)
     return collector.finish()
 
 

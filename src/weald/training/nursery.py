@@ -3,22 +3,21 @@
 Memory that is never touched costs nothing, so sizes here are worst cases.
 """
 
-from typing import Any
-
 import numpy as np
 
 from weald.kernels import state
 from weald.kernels.fitted import Extent, Node, Trees
 from weald.kernels.grow import grow_trees
+from weald.kernels.native.memory import aligned
 from weald.kernels.native.vectors import LANES
 from weald.kernels.sorting import DIGIT_BITS, sorting_networks
-from weald.kernels.state import Grower, Sampling
+from weald.kernels.state import Grower
 from weald.training.problem import Problem
-from weald.trees.ensemble import STATISTICS, Ensemble
+from weald.trees.ensemble import STATISTICS, Ensemble, join
 
+_MOST_WAITING_NODES = 2**20
 _FIRST_VECTOR_ROOM = 2**24
 _MOST_MERGED_CHANNELS = 2**22
-_ALIGNMENT = 64
 
 
 class Nursery:
@@ -26,68 +25,78 @@ class Nursery:
         self, problem: Problem, most_entries: int, n_columns: int, most_trees: int, stop: np.ndarray
     ) -> None:
         """For bags of up to `most_entries` distinct rows, and trees that use `n_columns`."""
-        limits, n_outputs = problem.limits, problem.n_outputs
-        most_leaves = min(most_entries, limits.max_leaves or most_entries)
-        most_nodes = 2 * min(most_leaves, 2 ** min(limits.max_depth, 31))
-        self._grower = g = _new_grower(problem, most_entries + 1, most_nodes, n_columns)
-        g.stop, self._n_outputs = stop, n_outputs
-
-        nodes = most_nodes * most_trees
+        self.most_nodes, self._n_outputs = problem.most_nodes(most_entries), problem.n_outputs
+        self.grower = g = new_grower(problem, most_entries, n_columns, stop)
+        most_trees = max(min(most_trees, _MOST_WAITING_NODES // self.most_nodes), 1)
+        nodes = self.most_nodes * most_trees
         g.leaf_counts = np.empty(nodes // 2, np.int32)
         g.leaf_weights, g.leaf_impurities = np.empty((2, nodes // 2))
         if problem.keeps_node_impurities:
             g.node_impurities = np.empty(nodes)
-            g.node_values = np.empty(nodes * n_outputs * problem.keeps_node_values)
-        self._nodes = np.empty(nodes, Node.dtype)
-        self._vector_room = min(nodes // 2 * n_outputs, _FIRST_VECTOR_ROOM)
-        self._set_room = 2 * nodes if problem.parts.search_levels else 0
-        self._make_room()
+            g.node_values = np.empty(nodes * self._n_outputs * problem.keeps_node_values)
+        self._starts = np.zeros(most_trees + 1, Extent.dtype)
+        self._arrays = {"nodes": np.empty(nodes, Node.dtype)}
+        self._set_aside: list[Ensemble] = []
+        vector_room = min(nodes // 2 * self._n_outputs, _FIRST_VECTOR_ROOM)
+        self._allot(vector_room, 2 * nodes if problem.parts.split_levels else 0)
 
-    def _make_room(self) -> None:
-        self._vectors = np.empty(self._vector_room)
-        self._level_sets, self._grower.draft_sets = np.empty((2, self._set_room), np.int64)
+    def _allot(self, vector_room: int, set_room: int) -> None:
+        level_sets, self.grower.draft_sets = np.empty((2, set_room), np.int64)
+        self._arrays |= {"vectors": np.empty(vector_room), "level_sets": level_sets}
+        self.grower.out = Trees(n_outputs=self._n_outputs, starts=self._starts, **self._arrays)
 
-    def grow(self, seeds: np.ndarray, sampling: Sampling, columns: np.ndarray | None) -> Ensemble:
-        """One tree for each seed, on that row of `columns` or on all."""
-        g = self._grower
-        g.sampling = sampling
-        if columns is not None:
-            g.tree_columns = columns.astype(np.int32)
-        while True:
-            starts = np.zeros(len(seeds) + 1, Extent.dtype)
-            arrays = {
-                "nodes": self._nodes,
-                "vectors": self._vectors,
-                "level_sets": self._level_sets,
-            }
-            g.out = Trees(n_outputs=self._n_outputs, starts=starts, **arrays)
-            grow_trees(g, seeds)
+    def grow(self, seeds: np.ndarray, columns: np.ndarray | None = None) -> None:
+        """Add a tree for each seed, on that row of `columns` or on all."""
+        g, n_grown = self.grower, 0
+        while n_grown < len(seeds):
+            if columns is not None:
+                g.tree_columns = columns[n_grown:].astype(np.int32)
+            n_before = g.n_trees
+            grow_trees(g, seeds[n_grown:], len(seeds) - n_grown)
+            n_grown += g.n_trees - n_before
             if g.stop[0]:
                 raise KeyboardInterrupt
-            if not g.is_full:
-                arrays |= {name: getattr(g, name) for name in STATISTICS}
-                return Ensemble(self._n_outputs, starts, **arrays).compacted()
-            self._vector_room, self._set_room = 2 * self._vector_room, 2 * self._set_room
-            self._make_room()
+            self.make_room()
 
+    def make_room(self) -> None:
+        """If the grower had none for its last tree."""
+        if self.grower.is_full and self.grower.n_trees:
+            self._set_aside.append(self._empty())
+        elif self.grower.is_full:
+            self._allot(2 * len(self._arrays["vectors"]), 2 * len(self._arrays["level_sets"]))
+        self.grower.is_full = False
 
-def _aligned(size: int, dtype: Any = np.float64, zeroed: bool = False) -> np.ndarray:
-    """An array whose vectors never straddle two cache lines."""
-    n_bytes = size * np.dtype(dtype).itemsize
-    raw = (np.zeros if zeroed else np.empty)(n_bytes + _ALIGNMENT, np.uint8)
-    return np.ndarray(size, dtype, raw, -raw.ctypes.data % _ALIGNMENT)
+    def _held(self) -> Ensemble:
+        statistics = {name: getattr(self.grower, name) for name in STATISTICS}
+        starts = self._starts[: self.grower.n_trees + 1]
+        return Ensemble(self._n_outputs, starts, **self._arrays, **statistics)
+
+    def _empty(self) -> Ensemble:
+        trees, self.grower.n_trees = self._held().compacted(), 0
+        return trees
+
+    def latest(self) -> Ensemble:
+        """The tree just grown, until the next is."""
+        return self._held().part(self.grower.n_trees - 1, self.grower.n_trees)
+
+    def take(self) -> Ensemble:
+        """The trees grown since the last call. There must be some."""
+        parts, self._set_aside = self._set_aside, []
+        return join([*parts, self._empty()] if self.grower.n_trees else parts)
 
 
 def _cuts(n_steps: int, width: int) -> state.Cuts:
     return state.Cuts(
-        sums=_aligned(n_steps * width * LANES, zeroed=True),
+        sums=aligned(n_steps * width * LANES, zeroed=True),
         codes=np.zeros(n_steps * LANES, np.int32),
         missing=np.zeros(width * LANES),
         lanes=np.arange(LANES, dtype=np.int32),
     )
 
 
-def _new_grower(problem: Problem, size: int, most_nodes: int, n_columns: int) -> Grower:
+def new_grower(problem: Problem, most_entries: int, n_columns: int, stop: np.ndarray) -> Grower:
+    """All but the room for its trees."""
+    size, most_nodes = most_entries + 1, problem.most_nodes(most_entries)
     table, n_classes = problem.table, problem.n_classes
     width = state.channel_count(problem.n_outputs)
     n_codes = np.diff(table.value_starts) + 1
@@ -102,6 +111,7 @@ def _new_grower(problem: Problem, size: int, most_nodes: int, n_columns: int) ->
     classes_present, class_channels = np.empty((2, n_classes + 1), np.int32)
     order, swaps, every_column = np.arange(n_columns, dtype=np.int32) + np.zeros((3, 1), np.int32)
     g = Grower(
+        stop=stop,
         table=table,
         limits=problem.limits,
         parts=problem.parts,
@@ -117,13 +127,13 @@ def _new_grower(problem: Problem, size: int, most_nodes: int, n_columns: int) ->
         ),
         draws=state.Draws(order=order, swaps=swaps),
         batch=state.Batch(
-            columns=columns, codes=_aligned(size * LANES, np.int32), low=low, high=high
+            columns=columns, codes=aligned(size * LANES, np.int32), low=low, high=high
         ),
         columns_in_use=every_column,
         n_columns_in_use=n_columns,
         entries=np.empty(2 * half, state.Entry.dtype),
-        channels=_aligned(2 * half * LANES),
-        wide_stats=_aligned((size if problem.has_wide_stats else state.MOST_SORTED) * width),
+        channels=aligned(2 * half * LANES),
+        wide_stats=aligned((size if problem.has_wide_stats else state.MOST_SORTED) * width),
         copies=np.zeros(table.n_rows, np.int32),
         drafts=np.empty(most_nodes, state.Draft.dtype),
         frontier=np.empty(most_nodes, np.int32),
@@ -140,8 +150,8 @@ def _new_grower(problem: Problem, size: int, most_nodes: int, n_columns: int) ->
         most_sorted=state.MOST_SORTED if most_codes < 2 ** (31 - state.SLOT_BITS) else 0,
         network=network,
         network_starts=network_starts,
-        sorted_keys=_aligned(state.MOST_SORTED * LANES, np.int32),
-        buckets=_aligned(n_steps * LANES * width, zeroed=True),
+        sorted_keys=aligned(state.MOST_SORTED * LANES, np.int32),
+        buckets=aligned(2 * n_steps * LANES * width, zeroed=True),
         open_lanes=np.empty(n_steps, np.uint8),
         keys=keys,
         spare_keys=spare_keys,
@@ -157,11 +167,11 @@ def _new_grower(problem: Problem, size: int, most_nodes: int, n_columns: int) ->
         g.signs, g.ranges = problem.signs, np.empty(most_nodes, state.Range.dtype)
     if table.is_sparse:
         g.sparse = _sparse(table, size, width)
-    if problem.parts.search_levels:
-        n_levels = int(n_codes[table.is_categorical != 0].max())
+    if problem.parts.split_levels:
+        n_levels = problem.most_levels
         g.split = state.Split(levels=np.empty(n_levels, np.int64))
         g.level_slots, g.level_codes = np.zeros((2, n_levels + 1), np.int32)
-        g.level_sums, g.level_scatter = _aligned((min(n_levels, size) + 1) * width), np.empty(width)
+        g.level_sums, g.level_scatter = aligned((min(n_levels, size) + 1) * width), np.empty(width)
     return g
 
 
@@ -187,6 +197,6 @@ def _sparse(table: state.Table, size: int, width: int) -> state.Sparse:
         found_ends=np.empty(LANES, np.int64),
         slots=np.zeros(size, np.int32),
         slot_entries=np.empty(size, np.int32),
-        stats=_aligned(min(size * width, _MOST_MERGED_CHANNELS)),
+        stats=aligned(min(size * width, _MOST_MERGED_CHANNELS)),
         totals=np.empty(width),
     )

@@ -1,7 +1,8 @@
 """All that the trees of one fit share, in the form that the grower takes."""
 
+import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
@@ -16,12 +17,14 @@ from weald.kernels import (
     monotone,
     pack,
     partition,
+    pruning,
     search_exact,
     search_levels,
     search_random,
     sparse_columns,
     targets,
 )
+from weald.kernels.native.compiler import Kernel
 from weald.kernels.state import (
     ABSOLUTE,
     ENTROPY,
@@ -42,6 +45,7 @@ CRITERIA = {
     "poisson": POISSON,
     "absolute_error": ABSOLUTE,
 }
+ALWAYS_QUICK = 1000  # rows; a lopsided tree takes time in proportion to their square
 _SAFE_EXPONENT = 100
 _LEAST_WEIGHT = 2.0**-400
 
@@ -61,6 +65,8 @@ class Problem:
     A lone column of up to two classes has one output, the share of the second.
     """
 
+    reads_rows = True  # whether the table is needed row by row too
+
     def __init__(
         self,
         table: Table,
@@ -69,7 +75,7 @@ class Problem:
         limits: Limits,
         signs: np.ndarray,
     ) -> None:
-        self.table, self.limits, self.signs = table, limits, signs  # it now owns `limits`
+        self.table, self.limits, self.signs = table, limits, signs
         self.n_targets, outputs = target.n_columns, target.values
         self.n_classes = len(target.classes[0]) if len(target.classes) == 1 else 0
         if len(target.classes) > 1:
@@ -77,13 +83,11 @@ class Problem:
             outputs = np.hstack([column[:, None] == np.arange(len(c)) for column, c in pairs]) * 1.0
         self.n_outputs = self.n_classes if self.n_classes > 2 else outputs.size // len(outputs)
 
-        self.target_unit, self.weight_unit = _unit(outputs), 1.0
+        self.target_unit, self.weight_unit = unit_of(outputs), 1.0
         self.targets, self.weights = np.ascontiguousarray(outputs / self.target_unit), np.empty(0)
         if weights is not None:
-            self.weight_unit = _unit(weights)
+            self.weight_unit = unit_of(weights)
             self.weights = np.maximum(weights / self.weight_unit, _LEAST_WEIGHT)
-        second_unit = self.target_unit if limits.criterion == SQUARES else 1.0
-        limits.min_decrease = limits.min_decrease / self.target_unit / second_unit
         self.twin_groups = twin_groups(table, self.targets)
 
         by_row = self.targets.reshape(len(outputs), -1)
@@ -95,7 +99,22 @@ class Problem:
         if self.has_wide_stats:
             self.padded_targets = np.zeros((len(by_row), channel_count(self.n_outputs)))
             self.padded_targets[:, SUMS : SUMS + self.n_outputs] = by_row
-        self.parts = self._parts()
+        self.parts = Parts(**{name: part.address for name, part in self._kernels().items()})
+
+    def most_nodes(self, n_entries: int) -> int:
+        limits = self.limits
+        most_leaves = min(n_entries // limits.min_leaf_rows, 2 ** min(limits.max_depth, 31))
+        return 2 * max(min(most_leaves, limits.max_leaves or most_leaves), 1)
+
+    def cost_of_a_tree(self, n_entries: int) -> int:
+        depth = min(self.most_nodes(n_entries).bit_length() - 2, n_entries.bit_length())
+        return n_entries * max(depth, 1) * (8 + 2 * self.limits.max_features)
+
+    @functools.cached_property
+    def most_levels(self) -> int:
+        """In a categorical column, with the missing one; 0 if there is no such column."""
+        n_codes = np.diff(self.table.value_starts) + 1
+        return int(n_codes[self.table.is_categorical != 0].max(initial=0))
 
     @property
     def has_wide_stats(self) -> bool:
@@ -110,8 +129,8 @@ class Problem:
     def keeps_node_impurities(self) -> bool:
         return self.keeps_node_values or self.limits.criterion != SQUARES
 
-    def _parts(self) -> Parts:
-        """Compiles the kernels that this problem needs, and no others."""
+    def _kernels(self) -> dict[str, Kernel]:
+        """Those that this problem needs. No other is compiled."""
         criterion, summarise = self.limits.criterion, targets.summarise_numbers
         if self.n_classes or self.has_wide_stats:
             summarise = targets.summarise_classes if self.n_classes else targets.summarise_outputs
@@ -140,16 +159,33 @@ class Problem:
             if self.table.is_categorical.any():
                 chosen["search_levels"] = search_levels.search_levels
                 chosen["split_levels"] = partition.split_levels
+        if self.limits.prune_below:
+            chosen["prune"] = pruning.prune
         if len(self.signs):
             chosen |= {"enter_range": monotone.enter_range, "constrain": monotone.constrain}
         if self.table.is_sparse:
             chosen["enter_sparse_node"] = sparse_columns.enter_sparse_node
             chosen["read_sparse_batch"] = sparse_columns.read_sparse_batch
             chosen["read_sparse_column"] = sparse_columns.read_sparse_column
-        return Parts(**{name: part.address for name, part in chosen.items()})
+        return chosen
 
 
-def _unit(numbers: np.ndarray) -> float:
+class ResidualProblem(Problem):
+    """Regression trees whose targets and leaves a booster replaces. Its y only tells twins apart."""
+
+    def __init__(self, table: Table, target: Target, *others: Any) -> None:
+        super().__init__(table, Target(target.values, []), *others)
+
+    @property
+    def keeps_node_values(self) -> bool:
+        return False
+
+    @property
+    def keeps_node_impurities(self) -> bool:
+        return True
+
+
+def unit_of(numbers: np.ndarray) -> float:
     """A power of two to divide by, exactly, so that squares neither overflow nor vanish."""
     exponent = math.frexp(max(numbers.max(), -numbers.min()))[1]
     return math.ldexp(1.0, exponent - min(max(exponent, -_SAFE_EXPONENT), _SAFE_EXPONENT))

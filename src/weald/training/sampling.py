@@ -33,7 +33,7 @@ class Bags:
     @property
     def is_native(self) -> bool:
         """Whether the grower can draw these bags itself."""
-        return self.replace or self.n_draws == self.n_rows
+        return self.replace or self.weights is None or self.n_draws == self.n_rows
 
     @functools.cached_property
     def _shares(self) -> dict[str, np.ndarray]:
@@ -45,8 +45,9 @@ class Bags:
         return {"cumulative": cumulative, "guide": guide}
 
     def native(self, copy_weights: np.ndarray) -> Sampling:
-        n_draws = self.n_draws if self.replace else 0
-        return Sampling(n_rows=self.n_rows, n_draws=n_draws, weights=copy_weights, **self._shares)
+        n_draws = self.n_draws * (self.replace or self.n_draws < self.n_rows)
+        sizes = {"n_rows": self.n_rows, "n_draws": n_draws, "replace": self.replace}
+        return Sampling(**sizes, weights=copy_weights, **self._shares)
 
     def copies(self, seed: int) -> np.ndarray:
         """How often each of the `n_rows` is in a member's bag."""
@@ -56,8 +57,7 @@ class Bags:
             return copies
         # Drawing by weight, one after another, is a race with exponential times.
         times = np.random.default_rng([seed, _ROW_DRAWS]).standard_exponential(self.n_rows)
-        if self.weights is not None:
-            times = np.log(times) - np.log(self.weights)
+        times = np.log(times) - np.log(np.asarray(self.weights))
         copies[np.argpartition(times, self.n_draws)[: self.n_draws]] = 1
         return copies
 

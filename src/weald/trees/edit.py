@@ -1,4 +1,4 @@
-"""New trees from fitted ones: pruned, voting, or on renumbered columns."""
+"""New trees from fitted ones: with other leaves, or on renumbered columns; and the path of pruning."""
 
 import dataclasses
 
@@ -6,56 +6,39 @@ import numpy as np
 
 from weald.kernels.fitted import MISSING_LEFT, NUMBER_LEAF, SPARE_COLUMNS, VECTOR_LEAF
 from weald.kernels.pruning import Group, group_splits
-from weald.trees.ensemble import Ensemble, one_tree
+from weald.trees.ensemble import Ensemble
 from weald.trees.view import Tree
-
-
-def _split_groups(view: Tree) -> np.ndarray:
-    groups = np.zeros(view.node_count, Group.dtype)
-    group_splits(view.packed.nodes, view.gains / view.weighted_n_node_samples[0], groups)
-    return groups
 
 
 def pruning_path(view: Tree) -> tuple[np.ndarray, np.ndarray]:
     """The penalties at which a tree loses its weakest branch, and its impurity after each."""
-    groups, is_leaf = _split_groups(view), view.children_left < 0
+    groups, is_leaf = np.zeros(view.node_count, Group.dtype), view.children_left < 0
     weights = view.weighted_n_node_samples
+    group_splits(view.packed.nodes, view.gains / weights[0], groups)
     grown = weights[is_leaf] @ view.impurity[is_leaf] / weights[0]
     steps = groups[~is_leaf & (groups["is_absorbed"] == 0)]
     steps = steps[np.argsort(steps["alpha"], kind="stable")]
     return np.append(0.0, steps["alpha"]), np.cumsum(np.append(grown, steps["gain"]))
 
 
-def pruned(view: Tree, alpha: float) -> Ensemble:
-    """The tree without the branches that gain no more than `alpha` for each split."""
-    tree, size = view.packed, view.node_count
-    goes_on = (view.children_left >= 0) & (_split_groups(view)["alpha"] > alpha)
-    # A subtree is a run of nodes. Drop those that a run below a new leaf covers.
-    tops = np.flatnonzero(~goes_on)
-    covers = np.bincount(tops + 1, minlength=size + 1)
-    covers -= np.bincount(tops + view.subtree_sizes[tops], minlength=size + 1)
-    is_kept = np.cumsum(covers)[:size] == 0
-    kept, numbers = np.flatnonzero(is_kept), np.cumsum(is_kept) - 1
+def with_outputs(ensemble: Ensemble, outputs: np.ndarray) -> Ensemble:
+    """Trees whose leaves give their rows of `outputs[node, output]`."""
+    nodes, n_outputs = ensemble.nodes.copy(), outputs.shape[1]
+    is_leaf, starts = nodes["right"] == 0, ensemble.starts.copy()
+    starts["vector"] = starts["leaf"] * n_outputs * (n_outputs > 1)
+    values, vectors = outputs[is_leaf, 0], np.empty(0)
+    if n_outputs > 1:
+        tree_starts = np.repeat(starts["vector"][:-1], np.diff(starts["leaf"]))
+        values, vectors = np.arange(len(values)) * n_outputs - tree_starts, outputs[is_leaf].ravel()
+    nodes["test"][is_leaf] = VECTOR_LEAF if n_outputs > 1 else NUMBER_LEAF
+    nodes["value"][is_leaf] = values
+    changed = {"n_outputs": n_outputs, "starts": starts, "nodes": nodes, "vectors": vectors}
+    return dataclasses.replace(ensemble, **changed)
 
-    nodes, is_leaf = tree.nodes[kept], ~goes_on[kept]
-    nodes["right"] = np.where(is_leaf, 0, numbers[view.children_right[kept]] - numbers[kept])
-    leaves = kept[is_leaf]
-    is_new = is_leaf & (view.children_left[kept] >= 0)
-    nodes["test"][is_new] = VECTOR_LEAF if tree.n_outputs > 1 else NUMBER_LEAF
-    nodes["value"][is_new] = view.outputs[kept[is_new], 0]
-    has_vector = nodes["test"] == VECTOR_LEAF
-    nodes["value"][has_vector] = np.arange(has_vector.sum()) * tree.n_outputs
-    return one_tree(
-        tree.n_outputs,
-        nodes=nodes,
-        vectors=view.outputs[kept[has_vector]].ravel(),
-        level_sets=tree.level_sets,
-        leaf_counts=view.n_node_samples[leaves],
-        leaf_weights=view.weighted_n_node_samples[leaves],
-        leaf_impurities=view.impurity[leaves],
-        node_values=view.outputs[kept].ravel() if len(tree.node_values) else tree.node_values,
-        node_impurities=view.impurity[kept] if len(tree.node_impurities) else tree.node_impurities,
-    )
+
+def scaled(ensemble: Ensemble, factors: np.ndarray) -> Ensemble:
+    """Trees of one number a leaf, each times its factor."""
+    return with_outputs(ensemble, ensemble.leaf_outputs() * ensemble.by_node(factors)[:, None])
 
 
 def voting(ensemble: Ensemble, n_classes: list[int]) -> Ensemble:

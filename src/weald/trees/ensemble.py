@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.kernels.fitted import Extent, Trees
+from weald.kernels.fitted import CLASS_LEAF, NUMBER_LEAF, SPARE_COLUMNS, VECTOR_LEAF, Extent, Trees
 
 # Each packed array, and the field of `starts` that counts along it.
 STATISTICS = {
@@ -65,6 +65,40 @@ class Ensemble:
         arrays = {name: getattr(self, name)[ranges[unit]] for name, unit in _COUNTED_BY.items()}
         return Ensemble(self.n_outputs, _as_extents(offsets - offsets[0]), **arrays)
 
+    def reordered(self, order: np.ndarray) -> "Ensemble":
+        """The trees at these positions."""
+        offsets = _as_matrix(self.starts)
+        sizes = np.diff(offsets, axis=0)[order]
+        starts = np.vstack([0 * offsets[0], np.cumsum(sizes, axis=0)])
+        moves = (offsets[order] - starts[:-1]).T
+        places = {
+            unit: np.arange(size.sum()) + np.repeat(move, size)
+            for unit, move, size in zip(Extent.kinds, moves, sizes.T, strict=True)
+        }
+        arrays = {
+            name: getattr(self, name).take(places[unit]) for name, unit in _COUNTED_BY.items()
+        }
+        return Ensemble(self.n_outputs, _as_extents(starts), **arrays)
+
+    def by_node(self, of_trees: np.ndarray) -> np.ndarray:
+        return np.repeat(of_trees, np.diff(self.starts["node"]))
+
+    def leaf_outputs(self) -> np.ndarray:
+        """`[node, output]`, with zeros at the splits."""
+        kinds, stored = self.nodes["test"], self.nodes["value"]
+        outputs = np.zeros((len(kinds), self.n_outputs))
+        outputs[:, 0] = np.where(kinds == NUMBER_LEAF, stored, 0)
+        if self.n_outputs > 1:
+            outputs[kinds == CLASS_LEAF, stored[kinds == CLASS_LEAF].astype(np.intp)] = 1
+            outputs[kinds == VECTOR_LEAF] = self.vectors.reshape(-1, self.n_outputs)
+        return outputs
+
+    @functools.cached_property
+    def split_columns(self) -> np.ndarray:
+        """The columns that some numeric split reads."""
+        reads = np.bincount(np.maximum(self.nodes["test"], 0) >> 1)
+        return np.flatnonzero(reads[SPARE_COLUMNS:])
+
     def compacted(self) -> "Ensemble":
         """A copy that owns its memory and has no spare room."""
         whole = self.part(0, len(self))
@@ -73,13 +107,6 @@ class Ensemble:
             for name, unit in _COUNTED_BY.items()
         }
         return Ensemble(self.n_outputs, whole.starts, **arrays)
-
-
-def one_tree(n_outputs: int, **arrays: np.ndarray) -> Ensemble:
-    starts = np.zeros(2, Extent.dtype)
-    for name, unit in _COUNTED_BY.items():
-        starts[unit][1] = len(arrays[name])
-    return Ensemble(n_outputs, starts, **arrays).compacted()
 
 
 class Collector:
@@ -115,6 +142,8 @@ class Collector:
 
 
 def join(parts: Sequence[Ensemble]) -> Ensemble:
+    if len(parts) == 1:
+        return parts[0]
     collector = Collector(sum(map(len, parts)))
     for part in parts:
         collector.add(part)
@@ -140,7 +169,7 @@ def _copied(array: np.ndarray) -> np.ndarray:
 
 def _narrowed(numbers: np.ndarray) -> np.ndarray:
     greatest = numbers.max()
-    if greatest < 2**32:
+    if greatest < 2**32 and numbers.min() >= 0:
         whole = numbers.astype(np.min_scalar_type(int(greatest)))
         if (whole == numbers).all():
             return whole

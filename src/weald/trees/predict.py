@@ -1,6 +1,6 @@
 """Leaves, paths and sums of leaves for the rows of an array or of a CSR matrix."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,9 @@ from sklearn import get_config
 
 from weald.kernels.descend import MOST_WALKS, Descent, Walk, descend, lay_out, scatter
 from weald.kernels.fitted import SPARE_COLUMNS
+from weald.kernels.native.memory import aligned
 from weald.kernels.native.vectors import LANES
+from weald.kernels.sweep import ROWS_A_STEP, Sweep, sweep
 from weald.kernels.unfold import trace_paths
 from weald.threads import Crew, per_thread, spans
 from weald.trees.ensemble import Ensemble
@@ -20,6 +22,8 @@ _MOST_WALKS_A_CALL = 2**22  # about a fifth of a second
 _BLOCK_CELLS = 2**18
 _SPARSE_BLOCK_CELLS = 2**22  # most of these are never touched
 _KEPT_CELLS = 2**16
+_FEWEST_SWEPT, _MOST_SWEPT_NODES = 32, 200  # rows, and the mean size of a tree
+_SWEPT_CELLS, _COST_OF_A_SWEEP = 2**15, 5 * 10**6
 _NO_SKIPS, _NO_TOTALS, _NO_LEAVES = np.empty(0, np.uint8), np.empty(0), np.empty(0, np.int64)
 _idle_descents: list[Descent] = []  # for a few rows; making one costs more than they do
 
@@ -29,14 +33,32 @@ def leaf_sums(
 ) -> np.ndarray:
     """`[row, output]` sums over the trees, less those set in the bits of `skipped[tree]`."""
     totals = np.zeros((X.shape[0], ensemble.n_outputs))
+    if skipped is None:
+        return add_leaves(ensemble, X, totals, crew)
 
     def outputs(rows: slice) -> tuple[np.ndarray, ...]:
-        if skipped is None:
-            return _NO_SKIPS, totals[rows], _NO_LEAVES
         return skipped[:, rows.start // 8 : (rows.stop + 7) // 8].copy(), totals[rows], _NO_LEAVES
 
     _descend_all(ensemble, X, outputs, crew)
     return totals
+
+
+def add_leaves(ensemble: Ensemble, X: Any, totals: np.ndarray, crew: Crew) -> np.ndarray:
+    """Add to `totals[row, output]`, and return it. Trees of one output take turns among several."""
+    if len(totals) >= _FEWEST_SWEPT and isinstance(X, np.ndarray) and _suits_a_sweep(ensemble):
+        _sweep_all(ensemble, X, totals, crew)
+    else:
+        _descend_all(ensemble, X, lambda rows: (_NO_SKIPS, totals[rows], _NO_LEAVES), crew)
+    return totals
+
+
+def tree_outputs(ensemble: Ensemble, X: Any, crew: Crew) -> Iterator[np.ndarray]:
+    """`[row, output]` for one tree after another."""
+    for trees in spans(len(ensemble), max(_MOST_WALKS_A_CALL // X.shape[0], 1)):
+        part = ensemble.part(trees.start, trees.stop)
+        outputs = part.leaf_outputs()
+        for leaves in (leaf_indices(part, X, crew) + part.starts["node"][:-1]).T:
+            yield outputs[leaves]
 
 
 def leaf_indices(ensemble: Ensemble, X: Any, crew: Crew) -> np.ndarray:
@@ -54,6 +76,38 @@ def decision_paths(ensemble: Ensemble, X: Any, crew: Crew) -> Any:
     trace_paths(ensemble.native, leaves, starts[1:], path)
     kind = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
     return kind((np.ones(len(path), np.intp), path, starts), (len(leaves), len(ensemble.nodes)))
+
+
+def _suits_a_sweep(ensemble: Ensemble) -> bool:
+    is_small = len(ensemble.nodes) <= _MOST_SWEPT_NODES * len(ensemble)
+    return is_small and ensemble.n_outputs == 1 and len(ensemble.level_sets) == 0
+
+
+def _sweep_all(ensemble: Ensemble, X: np.ndarray, totals: np.ndarray, crew: Crew) -> None:
+    (n_rows, n_columns), columns, n_outputs = X.shape, ensemble.split_columns, totals.shape[1]
+    places = np.zeros(n_columns, np.int64)
+    places[columns] = np.arange(len(columns))
+    # An odd number of steps keeps the columns from all competing for the same cache sets.
+    size = (min(_SWEPT_CELLS // ROWS_A_STEP // (len(columns) + 1), 8) | 1) * ROWS_A_STEP
+    n_slots = int(np.diff(ensemble.starts["node"]).max()) // 4 + 3
+
+    def new_sweep() -> Sweep:
+        lengths = {"cells": len(columns), "outputs": n_slots, "sums": n_outputs}
+        scratch = {name: aligned(n * size, zeroed=True) for name, n in lengths.items()}
+        return Sweep(
+            n_rows=size, columns=columns, places=places, slots=np.arange(n_slots), **scratch
+        )
+
+    def sweep_block(rows: slice) -> None:
+        block = np.ascontiguousarray(X[rows], np.float64)
+        sweep(ensemble.native, own_sweep(), block, totals[rows], n_outputs)
+
+    own_sweep, _ = per_thread(new_sweep), sweep.address
+    cost_of_a_row = len(ensemble.nodes) // 16 + 2 * len(columns) + 1
+    n_threads = crew.size(n_rows * cost_of_a_row)
+    most_rows = min(_COST_OF_A_SWEEP // cost_of_a_row, _SPARSE_BLOCK_CELLS // n_columns) + 1
+    n_blocks = -(-n_rows // (most_rows * n_threads)) * n_threads
+    crew.map(sweep_block, spans(n_rows, -(-n_rows // n_blocks)), n_rows * cost_of_a_row)
 
 
 def _descend_all(

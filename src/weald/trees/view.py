@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-from weald.kernels.fitted import CLASS_LEAF, MISSING_LEFT, NUMBER_LEAF, SPARE_COLUMNS, VECTOR_LEAF
+from weald.kernels.fitted import MISSING_LEFT, SPARE_COLUMNS
 from weald.kernels.unfold import unfold
 from weald.threads import Crew
 from weald.trees.ensemble import Ensemble
@@ -22,7 +22,6 @@ class _Statistics(NamedTuple):
     impurities: np.ndarray
     gains: np.ndarray
     heights: np.ndarray
-    sizes: np.ndarray
 
 
 class Tree:
@@ -95,18 +94,9 @@ class Tree:
         return _read_only(padded)
 
     @property
-    def outputs(self) -> np.ndarray:
-        """`[node, output]`, as a leaf would store them."""
-        return self._statistics.values[:, int(self._is_binary) :]
-
-    @property
     def gains(self) -> np.ndarray:
         """By how much each split lowers the weighted impurity."""
         return self._statistics.gains
-
-    @property
-    def subtree_sizes(self) -> np.ndarray:
-        return self._statistics.sizes
 
     @property
     def impurity(self) -> np.ndarray:
@@ -149,12 +139,12 @@ class Tree:
     @functools.cached_property
     def _statistics(self) -> _Statistics:
         tree, size, leaves = self.packed, self.node_count, np.flatnonzero(~self._is_split)
-        counts, heights, sizes = np.zeros((3, size), np.int64)
+        counts, heights = np.zeros((2, size), np.int64)
         weights, impurities, gains = np.zeros((3, size))
         counts[leaves], weights[leaves] = tree.leaf_counts, tree.leaf_weights
-        impurities[leaves], sizes[leaves] = tree.leaf_impurities, 1
-        values = self._with_first_class(self._leaf_outputs())
-        statistics = _Statistics(counts, weights, values, impurities, gains, heights, sizes)
+        impurities[leaves] = tree.leaf_impurities
+        values = self._with_first_class(tree.leaf_outputs())
+        statistics = _Statistics(counts, weights, values, impurities, gains, heights)
         unfold(self._nodes, self.n_outputs, *statistics)
 
         if len(tree.node_values):
@@ -165,14 +155,6 @@ class Tree:
             drops = totals[splits] - totals[splits + 1] - totals[self.children_right[splits]]
             gains[splits] = np.maximum(drops, 0)
         return _Statistics(*map(_read_only, statistics))
-
-    def _leaf_outputs(self) -> np.ndarray:
-        kinds, stored = self._nodes["test"], self._nodes["value"]
-        values = np.zeros((self.node_count, self.packed.n_outputs))
-        values[kinds == NUMBER_LEAF, 0] = stored[kinds == NUMBER_LEAF]
-        values[kinds == CLASS_LEAF, stored[kinds == CLASS_LEAF].astype(np.intp)] = 1
-        values[kinds == VECTOR_LEAF] = self.packed.vectors.reshape(-1, self.packed.n_outputs)
-        return values
 
     def _with_first_class(self, outputs: np.ndarray) -> np.ndarray:
         return np.hstack([1 - outputs, outputs]) if self._is_binary else outputs

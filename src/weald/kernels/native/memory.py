@@ -44,6 +44,7 @@ from numba.extending import (
 )
 
 Item = TypeVar("Item")
+_ALIGNMENT = 64
 BYTE, WORD = ir.IntType(8), ir.IntType(64)
 POINTER = BYTE.as_pointer()
 SPAN = np.dtype([("address", np.int64), ("size", np.int64)], align=True)
@@ -53,12 +54,15 @@ SPAN = np.dtype([("address", np.int64), ("size", np.int64)], align=True)
 Int32 = Annotated[int, np.int32]
 UInt32 = Annotated[int, np.uint32]
 UInt8 = Annotated[int, np.uint8]
+# A struct held by its address, not copied. One that is defined later is given by its name.
+Shared = Annotated[Item, "shared"]
+_STRUCTS: dict[str, type["Struct"]] = {}
 
 if TYPE_CHECKING:
 
     class _ArrayOf(np.ndarray, Generic[Item]): ...
 
-    Buffer: TypeAlias = np.ndarray | _ArrayOf[Item]
+    Buffer: TypeAlias = "np.ndarray | _ArrayOf[Item] | Any"
 else:
 
     class Buffer(Generic[Item]):
@@ -68,7 +72,7 @@ else:
 class Struct:
     """Annotated fields in one block of memory, shared by Python and kernels.
 
-    Fields are numbers, buffers or nested structs, and start as zero. `dtype` is the layout,
+    Fields are numbers, buffers, or nested or shared structs, and start as zero. `dtype` is the layout,
     so an array of that dtype is a `Buffer` of the struct.
     """
 
@@ -77,6 +81,7 @@ class Struct:
     _places: ClassVar[dict[str, tuple[Any, struct.Struct, int]]]
 
     def __init_subclass__(cls) -> None:
+        _STRUCTS[cls.__name__] = cls
         cls.kinds = {name: numba_type(a) for name, a in inspect.get_annotations(cls).items()}
         cls.dtype = np.dtype([(n, _dtype_of(kind)) for n, kind in cls.kinds.items()], align=True)
         offsets: Any = cls.dtype.fields
@@ -96,6 +101,9 @@ class Struct:
         elif type(kind) is StructType:
             packer.pack_into(self._memory, offset, value._memory.raw)
             self.__dict__[f"_keep_{name}"] = value  # a copy was made: only its arrays are shared
+        elif type(kind) is SharedType:
+            packer.pack_into(self._memory, offset, value._address)
+            self.__dict__[name] = value
         else:
             packer.pack_into(self._memory, offset, value)
 
@@ -106,6 +114,14 @@ class Struct:
         if type(kind) is BufferType:
             return np.empty(0, kind.dtype)
         return packer.unpack_from(self._memory, offset)[0]
+
+
+class Addresses(list):
+    """What Python passes for a buffer of shared structs."""
+
+    @functools.cached_property
+    def array(self) -> np.ndarray:
+        return np.array([item._address for item in self], np.int64)
 
 
 class BufferType(types.Type):
@@ -120,10 +136,19 @@ class StructType(types.Type):
         super().__init__(fields.__name__)
 
 
+class SharedType(types.Type):
+    def __init__(self, target: str) -> None:
+        self.target = target
+        super().__init__(f"Shared[{target}]")
+
+
 @functools.cache
 def numba_type(annotation: Any) -> Any:
     if get_origin(annotation) is Annotated:
-        return numba_type(get_args(annotation)[1])
+        held, how = get_args(annotation)
+        if how != "shared":
+            return numba_type(how)
+        return SharedType(getattr(held, "__forward_arg__", None) or held.__name__)
     if get_origin(annotation) is Buffer:
         return BufferType(numba_type(get_args(annotation)[0]))
     if issubclass(annotation, Struct):
@@ -135,6 +160,8 @@ def numba_type(annotation: Any) -> Any:
 def _dtype_of(kind: Any) -> np.dtype:
     if isinstance(kind, StructType):
         return kind.struct.dtype
+    if isinstance(kind, SharedType):
+        return np.dtype(np.int64)
     return SPAN if isinstance(kind, BufferType) else np.dtype(kind.name)
 
 
@@ -145,9 +172,18 @@ def _packer(kind: Any) -> struct.Struct:
     return struct.Struct("qq" if isinstance(kind, BufferType) else dtype.char)
 
 
+def aligned(size: int, dtype: Any = np.float64, zeroed: bool = False) -> np.ndarray:
+    """An array whose vectors never straddle two cache lines."""
+    n_bytes = size * np.dtype(dtype).itemsize
+    raw = (np.zeros if zeroed else np.empty)(n_bytes + _ALIGNMENT, np.uint8)
+    return np.ndarray(size, dtype, raw, -raw.ctypes.data % _ALIGNMENT)
+
+
 def to_native(value: Any, kind: Any) -> Any:
     """The plain numbers that stand for `value` in a kernel. The caller keeps `value` alive."""
     if type(kind) is BufferType:
+        if type(value) is Addresses:
+            value = value.array
         if value.dtype != kind.dtype or not value.flags.c_contiguous:
             raise TypeError(f"A kernel needs a contiguous {kind}, not an array of {value.dtype}.")
         if value.size and value.flags.writeable:  # several times as fast as the general way
@@ -181,12 +217,16 @@ def _unbox_struct(kind: Any, address: Any, c: Any) -> Any:
 
 
 def _as_read(kind: Any) -> Any:
+    if isinstance(kind, SharedType):
+        return StructType(_STRUCTS[kind.target])
     return types.int64 if isinstance(kind, types.Integer) else kind
 
 
 def _read(context: Any, builder: Any, pointer: Any, kind: Any) -> Any:
     if isinstance(kind, StructType):
         return pointer
+    if isinstance(kind, SharedType):
+        return builder.load(builder.bitcast(pointer, POINTER.as_pointer()))
     value = builder.load(builder.bitcast(pointer, context.get_value_type(kind).as_pointer()))
     return context.cast(builder, value, kind, _as_read(kind))
 
@@ -195,7 +235,8 @@ def _write(context: Any, builder: Any, pointer: Any, kind: Any, value: Any, give
     if isinstance(kind, StructType):
         cgutils.raw_memmove(builder, pointer, value, WORD(1), kind.struct.dtype.itemsize)
     else:
-        value = context.cast(builder, value, given, kind)
+        stored = _as_read(kind) if isinstance(kind, SharedType) else kind
+        value = context.cast(builder, value, given, stored)
         builder.store(value, builder.bitcast(pointer, value.type.as_pointer()))
 
 
@@ -264,6 +305,11 @@ def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str)
     kind, given = signature.args
     pointer = _field_pointer(builder, kind, args[0], name)
     _write(context, builder, pointer, kind.struct.kinds[name], args[1], given)
+
+
+@intrinsic
+def address_of(_: Any, record: Any) -> Any:
+    return types.int64(record), lambda c, builder, s, args: builder.ptrtoint(args[0], WORD)
 
 
 @intrinsic

@@ -98,6 +98,7 @@ for _name, _instructions in {
     "truediv": ("fdiv", ""),
     "and": ("", "and_"),
     "or": ("", "or_"),
+    "xor": ("", "xor"),
     "lshift": ("", "shl"),
     "rshift": ("", "ashr"),
 }.items():
@@ -168,9 +169,10 @@ def store(_: Any, buffer: Any, start: Any, value: Any) -> Any:
 def add_to(_: Any, buffer: Any, start: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         pointer = _vector_pointer(context, builder, buffer, args)
-        builder.store(builder.fadd(builder.load(pointer, align=4), args[2]), pointer, align=4)
+        total = _instruction("fadd", "add")(builder, value, builder.load(pointer, align=4), args[2])
+        builder.store(total, pointer, align=4)
 
-    return types.none(buffer, types.int64, FLOATS), generate
+    return types.none(buffer, types.int64, VectorType(buffer.item)), generate
 
 
 @intrinsic
@@ -184,6 +186,25 @@ def gather(_: Any, buffer: Any, indices: Any) -> Any:
         return _pack(builder, [builder.load(builder.bitcast(pointer, item)) for pointer in at])
 
     return VectorType(buffer.item)(buffer, INTS), generate
+
+
+@intrinsic
+def permute(_: Any, source: Any, lanes: Any) -> Any:
+    """Lane i of the result is lane `lanes[i]` of the source."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if "+avx," in context.codegen().magic_tuple()[2]:  # LLVM does not find this by itself
+            floats = ir.VectorType(ir.FloatType(), LANES)
+            kind = ir.FunctionType(floats, [floats, args[1].type])
+            llvm = cgutils.get_or_insert_function(
+                builder.module, kind, "llvm.x86.avx.vpermilvar.ps"
+            )
+            moved = builder.call(llvm, [builder.bitcast(args[0], floats), args[1]])
+            return builder.bitcast(moved, args[0].type)
+        chosen = (builder.extract_element(args[1], _INT(i)) for i in range(LANES))
+        return _pack(builder, [builder.extract_element(args[0], lane) for lane in chosen])
+
+    return INTS(INTS, INTS), generate
 
 
 @intrinsic
@@ -284,7 +305,33 @@ def _math_intrinsic(name: str) -> Any:
     return function
 
 
-absolute, square_root = _math_intrinsic("fabs"), _math_intrinsic("sqrt")
+absolute, square_root, floor = map(_math_intrinsic, ("fabs", "sqrt", "floor"))
+
+
+@intrinsic
+def to_floats(_: Any, x: Any) -> Any:
+    kind = ir.VectorType(ir.DoubleType(), LANES)
+    return FLOATS(INTS), lambda c, builder, s, args: builder.sitofp(args[0], kind)
+
+
+@intrinsic
+def to_ints(_: Any, x: Any) -> Any:
+    """Rounds towards zero."""
+    kind = ir.VectorType(_INT, LANES)
+    return INTS(FLOATS), lambda c, builder, s, args: builder.fptosi(args[0], kind)
+
+
+@intrinsic
+def power_of_two(_: Any, exponent: Any) -> Any:
+    """For whole exponents from -1022 to 1023."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words, floats = ir.VectorType(WORD, LANES), args[0].type
+        biased = builder.fadd(args[0], ir.Constant(floats, [2.0**52 + 1023] * LANES))
+        pattern = builder.shl(builder.bitcast(biased, words), ir.Constant(words, [52] * LANES))
+        return builder.bitcast(pattern, floats)
+
+    return FLOATS(FLOATS), generate
 
 
 @intrinsic

@@ -1,0 +1,64 @@
+"""What bagging and AdaBoost share: a base estimator, which may or may not be a tree."""
+
+import dataclasses
+from typing import Any, ClassVar
+
+import sklearn.tree
+from sklearn.base import is_classifier
+from sklearn.utils import get_tags
+
+from weald.estimators import tree as trees
+from weald.estimators.base import Model
+from weald.estimators.parameters import check_parameters, estimator
+from weald.trees.ensemble import Ensemble
+
+_TREE_NAMES = "DecisionTreeClassifier DecisionTreeRegressor ExtraTreeClassifier ExtraTreeRegressor"
+_OUR_TREE = {
+    getattr(library, name): getattr(trees, name)
+    for name in _TREE_NAMES.split()
+    for library in (trees, sklearn.tree)
+}
+AS_GIVEN = {"accept_sparse": ["csr", "csc"], "dtype": None, "ensure_all_finite": False}
+
+
+@estimator
+class OnABase(Model):
+    """The base of ensembles of any estimator. Members that are not trees are kept in `_foreign`."""
+
+    _default_tree: ClassVar[Any]
+
+    estimator: Any = dataclasses.field(default=None, kw_only=False)
+
+    def _base(self) -> Any:
+        return self._default_tree() if self.estimator is None else self.estimator
+
+    def __sklearn_tags__(self) -> Any:
+        tags, of_base = super().__sklearn_tags__(), get_tags(self._base()).input_tags
+        tags.input_tags.sparse, tags.input_tags.allow_nan = of_base.sparse, of_base.allow_nan
+        tags.target_tags.multi_output = False
+        return tags
+
+    def _engine_tree(self) -> trees.SingleTree | None:
+        """The base as one of our trees. A subclass may do anything, so it counts as foreign."""
+        base = self._base()
+        if type(base) not in _OUR_TREE or is_classifier(base) != is_classifier(self):
+            return None
+        parameters = base.get_params()
+        if not isinstance(parameters["criterion"], str):
+            return None
+        if (
+            not isinstance(base, trees.SingleTree)
+            and parameters.get("categorical_features") is None
+        ):
+            parameters["categorical_features"] = "from_dtype"  # its default stands for ours
+        tree = _OUR_TREE[type(base)](**parameters)
+        check_parameters(tree)
+        return tree
+
+    def _is_foreign(self) -> bool:
+        return "_foreign" in self.__dict__
+
+    def _fitted_trees(self) -> Ensemble:
+        if self._is_foreign():
+            raise AttributeError("This needs a tree as the base estimator.")
+        return super()._fitted_trees()

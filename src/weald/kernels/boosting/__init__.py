@@ -1,0 +1,1 @@
+"""A round of gradient boosting, around the grower."""

@@ -1,0 +1,270 @@
+"""Gradient boosting, exact or on histograms: a round at a time."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from weald.encoding.planes import lay_out
+from weald.kernels import grow, routing
+from weald.kernels.boosting import losses, quantiles, rounds, safeguards, state
+from weald.kernels.boosting.losses import BINOMIAL, HUBER, MULTINOMIAL
+from weald.kernels.native.memory import Addresses, aligned
+from weald.kernels.native.vectors import LANES
+from weald.kernels.state import Sampling, Table
+from weald.kernels.team import Team
+from weald.threads import Crew
+from weald.training.histograms import HistogramProblem, Restraints, new_histograms
+from weald.training.losses import Loss
+from weald.training.nursery import Nursery
+from weald.training.problem import ALWAYS_QUICK, ResidualProblem
+from weald.training.sampling import Bags, member_seeds
+from weald.training.succession import at_work, exact_nursery, new_rows, new_team
+from weald.trees.ensemble import Ensemble, join
+
+_LONGEST_NEWTON_STEP = 10  # in a logarithm, on histograms; the rate may then shorten it to 1
+_LEAST_CURVATURE = 1e-3  # of a classifier's leaf, on histograms: surer rows are left alone
+_SMALL_TREE = 200_000  # a cost below which threads gain little within a tree
+
+
+class Sample(NamedTuple):
+    """Rows to fit, or to watch."""
+
+    table: Table
+    y: np.ndarray
+    weights: np.ndarray  # empty for ones
+    raw: np.ndarray  # [row, output], before the first new round
+
+
+class Schedule(NamedTuple):
+    seed: int
+    rounds: range
+    rate: float
+    subsample: float
+    keeps_losses: bool  # of the training rows
+
+
+class Progress:
+    """The model so far, on one sample."""
+
+    def __init__(
+        self, sample: Sample, loss: Loss, formula: losses.Formula, team: Team, keeps_losses: bool
+    ) -> None:
+        self._n_rows = n_rows = len(sample.y)
+        stride = ((n_rows + 7) // 8 | 1) * 8  # an odd number of cache lines
+        self._loss = loss
+        self._last: np.ndarray | None = None
+        evaluate = (
+            losses.evaluate_classes if loss.kind == MULTINOMIAL else losses.evaluate_one_output
+        )
+        self.scores = losses.Scores(
+            formula=formula, team=team, evaluate_rows=evaluate.address, stride=stride
+        )
+        for name, count in {"y": 1, "weights": 1, "losses": int(keeps_losses)}.items():
+            setattr(self.scores, name, aligned(count * stride, zeroed=True))
+        for name in "raw", "residuals", "curvatures":
+            setattr(
+                self.scores, name, aligned(loss.n_outputs * stride, zeroed=True).reshape(-1, stride)
+            )
+        self.scores.y[:n_rows], self.raw[:] = sample.y, sample.raw
+        self.scores.weights[:n_rows] = sample.weights if len(sample.weights) else 1.0
+
+    @property
+    def raw(self) -> np.ndarray:
+        return self.scores.raw[:, : self._n_rows].T
+
+    def evaluate(self) -> None:
+        if self._loss.function is None:
+            losses.evaluate(self.scores)
+            return
+        scores, n_rows = self.scores, self._n_rows
+        gradients, hessians = self._loss.derivatives(scores.y[:n_rows], self.raw)
+        if len(scores.losses) and self._last is not None:
+            # A user's loss is known by its gradient, whose integral is how much it has changed.
+            slopes = (gradients - scores.residuals[:, :n_rows].T) / 2
+            scores.losses[:n_rows] += (slopes * (self.raw - self._last)).sum(axis=1)
+        scores.residuals[:, :n_rows], scores.curvatures[:, :n_rows] = -gradients.T, hessians.T
+        self._last = self.raw.copy()
+
+    def mean_loss(self, weights: np.ndarray | None = None) -> float:
+        """NaN over no rows."""
+        weights = self.scores.weights if weights is None else weights
+        total = float(weights.sum())
+        return float(np.einsum("i,i", weights, self.scores.losses)) / total if total else math.nan
+
+
+class Booster:
+    def __init__(
+        self,
+        problem: ResidualProblem,
+        loss: Loss,
+        samples: list[Sample],
+        schedule: Schedule,
+        restraints: Restraints | None,
+        crew: Crew,
+    ) -> None:
+        """The first sample is fitted, and a second is only watched. Histograms take `restraints`."""
+        self._loss, self._schedule, self._crew = loss, schedule, crew
+        n_rows, n_outputs, n_rounds = problem.table.n_rows, loss.n_outputs, schedule.rounds.stop
+        self._cost = n_outputs * problem.cost_of_a_tree(n_rows)
+        self._may_last = problem.most_nodes(n_rows) > ALWAYS_QUICK
+        self._team = team = new_team(crew.size(self._cost * len(schedule.rounds)), crew)
+        formula = loss.formula(samples[0].y)
+        self.training = Progress(samples[0], loss, formula, team, schedule.keeps_losses)
+        self.validation = Progress(samples[1], loss, formula, team, True) if samples[1:] else None
+        self._bags = Bags(n_rows, max(int(schedule.subsample * n_rows), 1), False)
+        self._seeds = member_seeds(schedule.seed, n_rounds * (n_outputs + 1)).reshape(n_rounds, -1)
+        self._points = np.empty(
+            self.training.scores.stride * (loss.kind == HUBER), state.Point.dtype
+        )
+        self.bag_weights = self.training.scores.weights
+        if schedule.subsample < 1:
+            self.bag_weights = self.bag_weights.copy()
+        self._round = self._new_round(problem, restraints)
+
+        # Threads take a class each if that keeps them busy. Otherwise they share every tree.
+        idle_turns = -n_outputs % team.n_workers
+        by_class = n_outputs > 1 and (
+            6 * idle_turns <= n_outputs or self._cost < _SMALL_TREE * n_outputs
+        )
+        teams = [new_team(1, crew) for _ in range(team.n_workers)] if by_class else [team]
+        layout = restraints and lay_out(
+            problem.table, problem.limits.min_leaf_rows, teams[0].n_workers, crew
+        )
+        self._nurseries: list[Nursery] = []
+        self._trees: list[Ensemble] = []
+        self._round.learners = Addresses(
+            self._new_learner(problem, samples, each, layout, restraints) for each in teams
+        )
+
+    def _new_round(self, problem: ResidualProblem, restraints: Restraints | None) -> state.Round:
+        loss, rate = self._loss, self._schedule.rate
+        chosen = {"fit_output": rounds.fit_output, "grow_trees": grow.grow_trees}
+        chosen |= {
+            "sum_shard": rounds.sum_shard,
+            "update_shard": rounds.update_shard,
+            "route": routing.route,
+        }
+        longest_step = math.inf
+        if restraints and loss.is_logarithmic:
+            longest_step = max(_LONGEST_NEWTON_STEP, 1 / rate)
+        if (
+            loss.kind in (BINOMIAL, MULTINOMIAL)
+            and loss.function is None
+            and longest_step * rate > 1 + 1e-9
+        ):
+            chosen["shorten_steps"] = safeguards.shorten_steps
+        if loss.has_quantile_leaves:
+            chosen |= {
+                "fit_quantiles": quantiles.fit_quantiles,
+                "fit_leaf_quantiles": quantiles.fit_leaf_quantiles,
+            }
+        if len(problem.signs):
+            chosen["keep_order"] = safeguards.keep_order
+        _ = rounds.add_trees.address  # compile here, where Ctrl-C is heard
+        return state.Round(
+            team=self._team,
+            steps=state.Steps(**{name: step.address for name, step in chosen.items()}),
+            training=self.training.scores,
+            validation=(self.validation or self.training).scores,
+            has_validation=self.validation is not None,
+            has_histograms=restraints is not None,
+            is_subsampled=self._schedule.subsample < 1,
+            bag_weights=self.bag_weights,
+            rate=rate,
+            l2=restraints.l2 / problem.weight_unit if restraints else 0.0,
+            # Friedman's step for several classes allows for their all moving at once.
+            step_factor=1.0 if restraints or loss.n_outputs == 1 else 1 - 1 / loss.n_outputs,
+            longest_step=longest_step,
+            is_done=np.zeros(loss.n_outputs, np.uint8),
+        )
+
+    def _new_learner(
+        self,
+        problem: ResidualProblem,
+        samples: list[Sample],
+        team: Team,
+        layout: Any,
+        restraints: Restraints | None,
+    ) -> state.Learner:
+        n_rows, n_trees = problem.table.n_rows, len(self._schedule.rounds) * self._loss.n_outputs
+        if restraints:
+            nursery = Nursery(problem, n_rows, problem.table.n_columns, n_trees, team.stop)
+        else:
+            nursery = exact_nursery(problem, n_trees, team)
+        self._nurseries.append(nursery)
+        g, rows = nursery.grower, new_rows(problem.table, team, nursery)
+        g.target_unit = self.training.scores.formula.unit
+        g.sampling = Sampling(n_rows=n_rows, weights=self.bag_weights)
+        if isinstance(problem, HistogramProblem) and restraints:
+            g.histograms = h = new_histograms(problem, layout, rows, restraints)
+            h.weights = rows.placed = self.bag_weights
+            h.l2, h.longest_step = self._round.l2, self._round.longest_step
+            mean_weight = problem.weights.mean() if len(problem.weights) else 1.0
+            h.least_curvature = _LEAST_CURVATURE * min(mean_weight, 1) * self._loss.is_of_classes
+        n_nodes = nursery.most_nodes
+        points, spare_points = np.empty(
+            (2, (n_rows + 1) * self._loss.has_quantile_leaves), state.Point.dtype
+        )
+        return state.Learner(
+            grower=g,
+            training=rows,
+            validation=new_rows(samples[1].table, team, nursery, rows.n_shards)
+            if samples[1:]
+            else rows,
+            places=np.empty(n_trees, np.int64),
+            sums=aligned(rows.n_blocks * 2 * n_nodes * LANES),
+            totals=aligned(n_nodes * LANES),
+            steps=np.empty(n_nodes),
+            slopes=np.empty(n_nodes),
+            points=points,
+            spare_points=spare_points,
+            ends=np.empty(n_nodes, np.int64),
+        )
+
+    @contextlib.contextmanager
+    def working(self) -> Iterator[None]:
+        with at_work(self._team):
+            self._evaluate(adapts=True)
+            yield
+
+    def _evaluate(self, adapts: bool = False) -> None:
+        if adapts and self._loss.kind == HUBER:
+            quantiles.choose_delta(self.training.scores, self._points)
+        self.training.evaluate()
+        if self.validation:
+            self.validation.evaluate()
+
+    def prepare_round(self, number: int) -> None:
+        """Draw its bag, and settle its loss."""
+        if self._loss.kind == HUBER and number > self._schedule.rounds.start:
+            self._evaluate(adapts=True)
+        if self._schedule.subsample < 1:
+            copies, n_rows = self._bags.copies(self._seeds[number, -1]), self._bags.n_rows
+            np.multiply(
+                self.training.scores.weights[:n_rows], copies, out=self.bag_weights[:n_rows]
+            )
+
+    def add_round(self, number: int) -> None:
+        self._crew.map(self._add_trees, [number], self._cost, may_last=self._may_last)
+        self._evaluate()
+
+    def _add_trees(self, number: int) -> None:
+        while rounds.add_trees(self._round, number * self._loss.n_outputs, self._seeds[number]):
+            if self._crew.stop[0]:
+                raise KeyboardInterrupt
+            for nursery in self._nurseries:
+                nursery.make_room()
+
+    def trees(self) -> list[Ensemble]:
+        """All the new ones so far, in order and in parts. Their leaves lack the rate."""
+        pairs = zip(self._round.learners, self._nurseries, strict=True)
+        if busy := [(learner, nursery) for learner, nursery in pairs if learner.n_grown]:
+            places = np.concatenate([learner.places[: learner.n_grown] for learner, _ in busy])
+            grown = join([nursery.take() for _, nursery in busy])
+            self._trees.append(grown.reordered(places.argsort()))
+        for learner, _ in busy:
+            learner.n_grown = 0
+        return self._trees

@@ -1,0 +1,91 @@
+"""What boosters share: trees grown one after another, each by a whole team of threads."""
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from weald.kernels import panel, routing, team
+from weald.kernels.native.memory import Addresses, aligned
+from weald.kernels.native.vectors import LANES
+from weald.kernels.state import ABSOLUTE, Grower, Split, Table
+from weald.kernels.team import Team
+from weald.threads import Crew, assistants
+from weald.training.nursery import Nursery, new_grower
+from weald.training.problem import Problem
+
+_MOST_BLOCKS, _FEWEST_ROWS_A_BLOCK = 64, 512
+
+
+def new_team(n_workers: int, crew: Crew) -> Team:
+    signals = aligned(team.FIRST_CLAIM + team.MOST_TASKS, np.int64, zeroed=True)
+    return Team(n_workers=n_workers, stop=crew.stop, signals=signals)
+
+
+@contextlib.contextmanager
+def at_work(members: Team) -> Iterator[None]:
+    """Its helpers wait for jobs until the block ends."""
+
+    def assist(worker: int) -> bool:
+        try:
+            return bool(team.assist(members, worker))
+        except BaseException:
+            team.give_up_task(members)
+            raise
+
+    if members.n_workers > 1:
+        _ = team.assist.address  # compile on this thread
+    with assistants(assist, members.n_workers):
+        yield
+
+
+def new_rows(table: Table, members: Team, nursery: Nursery, n_shards: int = 0) -> routing.Rows:
+    """For following the nursery's latest tree."""
+    n_rows, n_blocks = table.n_rows, min(-(-table.n_rows // _FEWEST_ROWS_A_BLOCK), _MOST_BLOCKS)
+    n_shards, most_nodes = n_shards or min(members.n_workers, n_blocks), nursery.most_nodes + 8
+    most_levels = int((np.diff(table.value_starts)[table.is_categorical != 0] + 1).max(initial=0))
+    order, spare, leaves = np.empty((3, n_rows + 1), np.int32)
+    scattered = np.zeros(n_rows * table.is_sparse, np.int32)
+    return routing.Rows(
+        table=table,
+        team=members,
+        n_blocks=n_blocks,
+        block_size=-(-n_rows // (n_blocks * LANES)) * LANES,
+        n_shards=n_shards,
+        order=order,
+        spare=spare,
+        most_nodes=most_nodes,
+        runs=np.empty(n_shards * most_nodes, routing.Run.dtype),
+        most_levels=most_levels,
+        goes_left=np.empty(n_shards * most_levels, np.int32),
+        moves=routing.moves(),
+        scattered=scattered,
+        scattered_bytes=scattered.view(np.uint8),
+        route_shard=routing.route_shard.address,
+        leaves=leaves[:n_rows],
+    )
+
+
+def exact_nursery(problem: Problem, n_trees: int, members: Team) -> Nursery:
+    """One whose large nodes are searched by the whole team."""
+    n_rows, n_columns, parts = problem.table.n_rows, problem.table.n_columns, problem.parts
+    is_shared = problem.limits.criterion != ABSOLUTE and panel.may_share(
+        n_rows, problem.limits.max_features
+    )
+    if is_shared and not parts.search_share:
+        parts.find_split_alone, parts.search_share = parts.find_split, panel.search_share.address
+        parts.find_split = panel.find_split_together.address
+    nursery = Nursery(problem, n_rows, n_columns, n_trees, members.stop)
+    if is_shared:
+        growers: list[Grower] = [
+            new_grower(problem, n_rows, n_columns, members.stop) for _ in range(members.n_workers)
+        ]
+        nursery.grower.panel = panel.Panel(
+            team=members,
+            growers=Addresses(growers),
+            columns=np.empty(n_columns, np.int32),
+            splits=np.empty(panel.MOST_SHARES, Split.dtype),
+            levels=np.empty(panel.MOST_SHARES * problem.most_levels, np.int64),
+            most_levels=problem.most_levels,
+        )
+    return nursery

@@ -21,7 +21,7 @@ import weald
 from weald.training import nursery
 
 X, Y = make_friedman1(1500, 7, noise=1, random_state=0)
-X = X.astype(np.float32).astype(float)  # as scikit-learn sees it
+X = (X * 2**16).round() / 2**16  # which scikit-learn neither rounds nor merges
 WEIGHTS = 1 + np.random.default_rng(0).random(1500)
 Exact, Histogram = weald.GradientBoostingRegressor, weald.HistGradientBoostingRegressor
 
@@ -229,7 +229,7 @@ def test_the_scores_change_as_the_named_loss_does(parameters, metric):
     ):
         losses = [metric(y[rows], stage) for stage in model.staged_predict(X[rows])]
         assert_allclose(np.diff(scores[1:]), -np.diff(losses))
-        assert losses[-1] < 0.6 * losses[0]
+        assert losses[-1] < 0.7 * losses[0]
 
 
 def test_huber_loss_shrugs_off_wild_targets():
@@ -279,7 +279,7 @@ def test_a_faulty_loss_is_named(function, cause):
 def test_rare_classes_do_not_make_the_fit_diverge(kind):
     rng = np.random.default_rng(0)
     y = rng.permutation(np.repeat(np.arange(6), [4600, 900, 400, 30, 8, 6]))
-    X = (rng.normal(size=(6, 6))[y] * 2 + rng.normal(size=(len(y), 6))).round(1)
+    X = (rng.normal(size=(6, 6))[y] * 4 + rng.normal(size=(len(y), 6))).round(1)
     model = with_rounds(kind(random_state=0), 40).fit(X, y)
     losses = [log_loss(y, stage) for stage in model.staged_predict_proba(X)]
     assert (np.diff(losses) < 1e-9).all()

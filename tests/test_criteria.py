@@ -95,7 +95,7 @@ def test_each_alpha_of_the_path_prunes_to_its_impurity():
     X[:, 0] = np.arange(150) % 7
     tree = weald.DecisionTreeRegressor(categorical_features=[0], random_state=0)
     path = tree.cost_complexity_pruning_path(X, y)
-    last_of_equals = np.append(np.diff(path.ccp_alphas) > 0, True)
+    last_of_equals = np.append(np.diff(path.ccp_alphas) > 1e-12, True)
     for alpha, impurity in np.column_stack([path.ccp_alphas, path.impurities])[last_of_equals]:
         errors = tree.set_params(ccp_alpha=alpha).fit(X, y).predict(X) - y
         assert np.mean(errors**2) == pytest.approx(impurity, abs=1e-9)
@@ -126,3 +126,11 @@ def test_constrained_trees_equal_scikit_learns(criterion):
         for library in (weald, sklearn.tree)
     )
     assert_allclose(ours.tree_.value, theirs.tree_.value)
+
+
+@pytest.mark.parametrize("ccp_alpha", [0.002, 0.01, 0.05])
+def test_a_pruned_leaf_holds_the_class_shares_of_its_rows(ccp_alpha):
+    X, y, outputs = awkward_table(3, 400, 4, 5)
+    tree = weald.ExtraTreeClassifier(ccp_alpha=ccp_alpha, random_state=0).fit(X, y).tree_
+    for node, rows in naive.rows_by_node(tree, X):
+        assert_allclose(tree.value[node, 0], outputs[rows].mean(axis=0), atol=1e-12)

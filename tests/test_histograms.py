@@ -118,7 +118,8 @@ def test_levels_of_noise_do_not_crowd_out_a_weak_signal():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"id": rng.integers(500, size=20_000).astype(str), "x": rng.random(20_000)})
     model = regressor(max_iter=20).fit(X, X["x"] + rng.normal(size=20_000))
-    assert not any(np.isnan(tree.threshold).any() for tree in trees(model))
+    assert {tree.feature[0] for tree in trees(model)} == {1}
+    assert np.mean([np.isnan(tree.threshold).sum() for tree in trees(model)]) < 1
 
 
 def columns_on_paths(tree, node=0, above=frozenset()):

@@ -6,6 +6,7 @@
 import re
 from collections import Counter
 
+import numpy as np
 import pytest
 import sklearn.ensemble
 import sklearn.tree
@@ -43,6 +44,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True)
 def _note_when_weald_is_reached(request, monkeypatch):
+    np.random.seed(0)  # noqa: NPY002  # many cases fit without a seed
     fit = Model._fit_atomically
 
     def noting_fit(*args):

@@ -83,6 +83,8 @@ class Model(BaseEstimator):
         before = dict(self.__dict__)
         try:
             self._fit(*args)
+            if "_ensemble" in self.__dict__:
+                self._predicting_trees()  # so that predicting changes nothing
         except BaseException:
             self.__dict__.clear()
             self.__dict__.update(before)

@@ -150,6 +150,8 @@ class Boosting(Model):
         for known, raw in self.__dict__.get("_known", ()):  # what a scorer asks during a fit
             if known is X:
                 return raw.copy()
+        if "_known" in self.__dict__ and not len(self._rates):
+            return self._first_scores(X, self._read(X).shape[0])
         trees, numbers = self._predicting_trees(), self._read(X)
         return add_leaves(trees, numbers, self._first_scores(X, numbers.shape[0]), self._crew())
 

@@ -1,5 +1,6 @@
 """Gradient boosting with exact splits."""
 
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
@@ -16,6 +17,7 @@ from weald.estimators.boosting import BoostedClassifier, BoostedRegressor, Boost
 from weald.estimators.growth import TreeShape, candidate_count, shape_of
 from weald.estimators.hold_out import hold_out
 from weald.estimators.parameters import (
+    BOOL,
     NONE,
     Option,
     between,
@@ -54,6 +56,7 @@ class _Record(Watcher):
         self, model: "GradientBoosting", monitor: Callable[..., Any] | None, data: TrainingSet
     ) -> None:
         self.model, self.monitor, self.data = model, monitor, data
+        self.first_round, self.start = len(model._rates), time.monotonic()
         self.recent = np.full(model.n_iter_no_change or 0, np.inf)
         # scikit-learn reports these two losses as deviances.
         self.factor = 2 if model._loss.kind in (SQUARED, BINOMIAL) else 1
@@ -62,6 +65,19 @@ class _Record(Watcher):
         return self.factor * booster.training.mean_loss(
             booster.training.scores.weights - booster.bag_weights
         )
+
+    def _print(self, number: int) -> None:
+        """scikit-learn's table: rounds 1 to 10, then each tenth, and so on; from `verbose=2` all."""
+        model, n_done = self.model, number + 1 - self.first_round
+        seconds = (time.monotonic() - self.start) / n_done * (model.n_estimators - number - 1)
+        cells = {"Train Loss": f"{model.train_score_[number]:.4f}"}
+        if model.subsample < 1:
+            cells["OOB Improve"] = f"{model.oob_improvement_[number]:.4f}"
+        cells["Remaining Time"] = f"{seconds:.2f}s"
+        if n_done == 1:
+            print(f"{'Iter':>10}", *(f"{name:>16}" for name in cells))
+        if model.verbose > 1 or n_done % 10 ** (len(str(n_done)) - 1) == 0:
+            print(f"{number + 1:>10}", *(f"{cell:>16}" for cell in cells.values()))
 
     def before(self, booster: Booster, number: int) -> None:
         if self.model.subsample < 1:
@@ -75,6 +91,8 @@ class _Record(Watcher):
         if model.subsample < 1:
             model.oob_scores_[number] = loss = self._out_of_bag(booster)
             model.oob_improvement_[number] = self.previous - loss
+        if model.verbose:
+            self._print(number)
         if self.monitor is not None:
             model._take_trees(booster)
             X, y = (self.data.kept(array) for array in (self.data.X, self.data.target.values))
@@ -110,6 +128,12 @@ class GradientBoosting(Boosting, TreeShape):
     _parameters: ClassVar = (
         with_options("learning_rate", number(0))
         | described("n_estimators", "The most rounds.", whole(1))
+        | described(
+            "verbose",
+            "Show a progress bar, and print the losses; from 2, for every round.",
+            whole(0),
+            BOOL,
+        )
         | described(
             "n_iter_no_change",
             "Set rows aside, and stop once their loss is no better than in any of this many rounds "

@@ -186,7 +186,11 @@ PARAMETERS = {
         "may use, or one joblib job for members that are not trees. It never changes a result.",
     ),
     "random_state": Parameter(
-        [whole(0), instance("RandomState", np.random.RandomState), NONE],
+        [
+            Option("an int in the range [0, 2**32)", lambda v: whole(0).accepts(v) and v < 2**32),
+            instance("RandomState", np.random.RandomState),
+            NONE,
+        ],
         "The seed of all draws: rows, columns, cuts, and the order that settles ties.",
     ),
     "verbose": Parameter([whole(0), BOOL], "Show a progress bar on standard error while fitting."),

@@ -56,7 +56,7 @@ class SingleTree(TreeShape):
         data, crew = self._read_training_set(X, y, sample_weight, self), self._crew()
         n_columns = self.n_features_in_
         problem = pose_problem(self, data, data.weights, self._schema, n_columns, crew)
-        bags, seeds = Bags(data.n_rows, data.n_rows, False), np.array([self._draw_seed() % 2**63])
+        bags, seeds = Bags(data.n_rows, data.n_rows, False), np.array([self._draw_seed()])
         self._ensemble = grow_independently(problem, bags, seeds, crew)
         self.max_features_ = candidate_count(self, n_columns)
 

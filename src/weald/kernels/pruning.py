@@ -22,10 +22,11 @@ def prune(g: Grower) -> None:
         draft = drafts[number]
         if draft.left:
             draft.gain += drafts[draft.left].gain + drafts[draft.left + 1].gain - price
-        if draft.left and draft.gain <= price * _ROUNDING:
-            # A leaf's class shares come from its entries. Only the children's are still whole.
-            if g.n_classes > 2:
-                _take_back_entries(g, draft.start, drafts[draft.left].start, draft.size)
+        # A leaf's class shares come from its entries, which its grandchildren wrote over. Taking
+        # them back leaves each lower leaf's in their place.
+        if draft.left and g.n_classes > 2:
+            _take_back_entries(g, draft.start, drafts[draft.left].start, draft.size)
+        if draft.gain <= price * _ROUNDING:
             draft.left = 0
         if not draft.left:
             draft.gain = 0.0

@@ -13,8 +13,8 @@ _ROW_DRAWS, _ORDER_DRAWS, _COLUMN_DRAWS = range(3)
 
 
 def member_seeds(seed: int, n_members: int) -> np.ndarray:
-    """Asking for more seeds leaves the earlier ones as they are."""
-    return (np.random.PCG64(seed).random_raw(n_members) >> 33).astype(np.int64)
+    """The `random_state` that scikit-learn gives each member. More leave the first as they are."""
+    return np.random.RandomState(seed).randint(2**31 - 1, size=n_members, dtype=np.int64)
 
 
 @dataclass(frozen=True, eq=False)

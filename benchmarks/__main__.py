@@ -1,12 +1,21 @@
 import argparse
+import itertools
 import os
 from pathlib import Path
 
-from benchmarks import first_fit, forests, paths
-from benchmarks.tables import load_tables
+from benchmarks import first_fit, forests, histograms, paths, rounds
+from benchmarks.tables import large_tables, load_tables
 from weald.threads import thread_count
 
-SUITES = "first-fit", "forests", "paths"
+# Each suite, and whether it also takes the two large generated tables.
+SUITES = {
+    "first-fit": (lambda *_: first_fit.run(), False),
+    "forests": (forests.run, False),
+    "paths": (paths.run, False),
+    "histograms": (histograms.run, True),
+    "rounds": (rounds.run, True),
+    "busy": (rounds.run_busy, False),
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
@@ -16,9 +25,7 @@ if __name__ == "__main__":
     parser.add_argument("--threads", type=int, default=thread_count(None))
     args = parser.parse_args()
     os.environ["RAYON_NUM_THREADS"] = str(args.threads)  # fastforest has no parameter for them
-    if "first-fit" in args.suites:
-        first_fit.run()
-    if "forests" in args.suites:
-        forests.run(load_tables(args.data, args.tables), args.threads)
-    if "paths" in args.suites:
-        paths.run(load_tables(args.data, args.tables), args.threads)
+    os.environ["OMP_NUM_THREADS"] = str(args.threads)  # nor has scikit-learn's histogram booster
+    for run, takes_large in map(SUITES.get, args.suites):
+        large = large_tables(args.tables) if takes_large else ()
+        run(itertools.chain(load_tables(args.data, args.tables), large), args.threads)

@@ -8,16 +8,24 @@ import tempfile
 PROGRAM = """
 import time, pandas, weald
 table = pandas.read_csv("examples/penguins.csv")
-X, y, model = table.drop(columns="species"), table["species"], weald.RandomForestClassifier()
+X, y, model = table.drop(columns="species"), table["species"], weald.{model}
 start = time.perf_counter()
-model.set_params(oob_score=True).fit(X, y).predict(X)
-print(f"{time.perf_counter() - start:.1f} s")
+model.fit(X, y).predict(X)
+print(round(time.perf_counter() - start, 1), "s")
 """
 
 
+MODELS = (
+    "RandomForestClassifier(oob_score=True)",
+    "HistGradientBoostingClassifier()",
+    "GradientBoostingClassifier()",
+)
+
+
 def run() -> None:
-    with tempfile.TemporaryDirectory() as cache:
-        for label in "First-ever fit and predict:", "In a second process:":
-            print(label, end=" ", flush=True)
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            subprocess.run([sys.executable, "-c", PROGRAM], env=environment, check=True)
+    for model in MODELS:
+        with tempfile.TemporaryDirectory() as cache:
+            for label in "first-ever fit and predict:", "in a second process:":
+                print(model, label, end=" ", flush=True)
+                command = [sys.executable, "-c", PROGRAM.format(model=model)]
+                subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True)

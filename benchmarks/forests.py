@@ -1,11 +1,10 @@
 """Default forests beside oneDAL, scikit-learn and fastforest."""
 
 import importlib.util
-import statistics
 from collections.abc import Iterable
 
 import weald
-from benchmarks.measure import Contender, Result, compare
+from benchmarks.measure import Contender, Result, compare, summarise
 from benchmarks.tables import Table, split
 
 LIKE_FOR_LIKE = {"oneDAL": "sklearnex.ensemble", "scikit-learn": "sklearn.ensemble"}
@@ -37,9 +36,7 @@ def run(tables: Iterable[Table], n_threads: int) -> None:
             print(f"{'':36}{', '.join(notes)}", flush=True)
     for family, found in leads.items():
         for name in found[0]:
-            ratios = [lead[name] for lead in found]
-            mean = statistics.geometric_mean(ratios)
-            print(f"{family} {name}: geometric mean {mean:.2f}x, least {min(ratios):.2f}x")
+            summarise(f"{family} {name}", [lead[name] for lead in found])
 
 
 def _contenders(table: Table, family: str, n_threads: int) -> dict[str, Contender]:

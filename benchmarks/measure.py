@@ -1,7 +1,7 @@
 """Measuring models side by side, each in a process of its own."""
 
 import contextlib
-import importlib
+import importlib.util
 import multiprocessing
 import pickle
 import resource
@@ -14,8 +14,9 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import psutil
-from sklearn.metrics import r2_score
+from sklearn.metrics import log_loss, mean_squared_error, r2_score
 
 MOST_REPEATS = 5
 SECONDS_A_CONTENDER = 4  # it is repeated until its fits have taken this long
@@ -30,6 +31,7 @@ class Contender:
     parameters: dict[str, Any]
     data: tuple[Any, Any, Any, Any]  # X and y to fit, X and y to score
     seed_name: str = "random_state"
+    scores_loss: bool = False  # log loss or squared error, in place of accuracy or R²
 
 
 @dataclass
@@ -61,6 +63,11 @@ def compare(contenders: dict[str, Contender], sizes: bool = True) -> dict[str, R
     return results
 
 
+def summarise(title: str, ratios: list[float]) -> None:
+    mean = statistics.geometric_mean(ratios)
+    print(f"{title}: geometric mean {mean:.3f}, from {min(ratios):.3f} to {max(ratios):.3f}")
+
+
 def _new_model(seed: int) -> Any:
     contender = _held["contender"]
     kind = getattr(importlib.import_module(contender.module), contender.name)
@@ -72,10 +79,18 @@ def _warm_up(contender: Contender) -> None:
     warnings.simplefilter("ignore")
     _held["contender"] = contender
     X, y, _, _ = contender.data
-    _new_model(0).fit(X[:_WARM_UP_ROWS], y[:_WARM_UP_ROWS]).predict(X[:_WARM_UP_ROWS])
+    _, firsts = np.unique(y if y.ndim == 1 and y.dtype.kind == "i" else 0, return_index=True)
+    rows = np.union1d(firsts, np.arange(_WARM_UP_ROWS))  # XGBoost wants every class
+    model = _new_model(0)
+    if contender.module == "weald":  # which kernels it loads depends on the whole table
+        rounds = {name: 1 for name in ("n_estimators", "max_iter") if name in model.get_params()}
+        model.set_params(**rounds).fit(X, y).predict(X[:1])
+    else:
+        model.fit(X[rows], y[rows])
+    model.predict(X[:_WARM_UP_ROWS])
 
 
-def _seconds(call: Callable[[], Any], most_repeats: int) -> float:
+def seconds(call: Callable[[], Any], most_repeats: int) -> float:
     times: list[float] = []
     while len(times) < most_repeats and sum(times) < 0.2:
         start = time.perf_counter()
@@ -87,16 +102,27 @@ def _seconds(call: Callable[[], Any], most_repeats: int) -> float:
 def _run(seed: int, sizes: bool) -> dict[str, float]:
     X, y, X_test, y_test = _held["contender"].data
     model, before = _new_model(seed), _reset_peak()
-    run = {"fit": _seconds(lambda: model.fit(X, y), 1)}
+    run = {"fit": seconds(lambda: model.fit(X, y), 1)}
     if sizes:
         run["peak"] = _peak() - before
         run["size"] = _pickled_size(model)
-    run["predict"] = _seconds(lambda: _held.update(predicted=model.predict(X_test)), 5)
+    run["predict"] = seconds(lambda: _held.update(predicted=model.predict(X_test)), 5)
+    if _held["contender"].module == "lightgbm" and importlib.util.find_spec("daal4py"):
+        converted = importlib.import_module("daal4py.mb").convert_model(model)
+        run["converted"] = seconds(lambda: converted.predict(X_test), 5)
     row = X_test[:1]
-    run["row"] = _seconds(lambda: model.predict(row), 50)
+    run["row"] = seconds(lambda: model.predict(row), 50)
+    if _held["contender"].scores_loss:
+        return run | {"score": held_out_loss(model, X_test, y_test)}
     if y.dtype.kind == "i":
         return run | {"score": (y_test == _held["predicted"]).mean()}
     return run | {"score": r2_score(y_test, _held["predicted"])}
+
+
+def held_out_loss(model: Any, X: Any, y: Any) -> float:
+    if y.dtype.kind == "i":
+        return log_loss(y, model.predict_proba(X), labels=model.classes_)
+    return mean_squared_error(y, model.predict(X))
 
 
 def _reset_peak() -> int:

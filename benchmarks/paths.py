@@ -1,6 +1,5 @@
 """Bagging, single trees and the forests' other options, beside scikit-learn."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -8,11 +7,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from benchmarks.measure import Contender, compare
+from benchmarks.measure import Contender, compare, summarise
 from benchmarks.tables import Table, split
 
 N_TREES = 20
-MOST_CELLS = 10**7  # scikit-learn takes many minutes on larger tables
+MOST_ROWS, MOST_CELLS = 50_000, 10**7  # scikit-learn takes hours to prune larger tables
 
 Case = tuple[str, str, dict[str, Any], Any, np.ndarray]  # path, class, parameters, X, y
 
@@ -34,13 +33,12 @@ def run(tables: Iterable[Table], n_threads: int) -> None:
             flush=True,
         )
     for path, ratios in leads.items():
-        mean = statistics.geometric_mean(ratios)
-        print(f"{path}: geometric mean {mean:.1f}x, least {min(ratios):.1f}x, {len(ratios)} tables")
+        summarise(path, ratios)
 
 
 def _every_case(tables: Iterable[Table]) -> Iterator[tuple[str, Case]]:
     for table in tables:
-        if table.frame.size <= MOST_CELLS:
+        if len(table.y) <= MOST_ROWS and table.frame.size <= MOST_CELLS:
             yield from ((table.name, case) for case in _cases(table))
     yield "100,000 x 50,000", ("sparse", "RandomForestClassifier", {}, *_word_counts())
 

@@ -70,3 +70,12 @@ def _generated() -> Iterator[Table]:
         yield Table(name, True, pd.DataFrame(X), y)
     X, y = make_friedman1(30_000, 10, noise=1, random_state=0)
     yield Table("friedman", False, pd.DataFrame(X), y)
+
+
+def large_tables(only: list[str]) -> Iterator[Table]:
+    """Of 1,000,000 x 28 and 20,000 x 2,000 training cells."""
+    for name, n_rows, n_columns in ("tall", 1_250_000, 28), ("wide", 25_000, 2_000):
+        if not only or name in only:
+            shape = {"n_informative": 14, "n_clusters_per_class": 4, "flip_y": 0.1}
+            X, y = make_classification(n_rows, n_columns, **shape, random_state=0)
+            yield Table(name, True, pd.DataFrame(X), y)

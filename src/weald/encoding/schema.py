@@ -168,8 +168,8 @@ def _categorical_columns(source: Source, categorical_features: Any, is_numeric: 
     if chosen.dtype.kind == "b":
         if chosen.shape != (n_columns,):
             raise ValueError(
-                "categorical_features set as a boolean mask must have shape (n_features,), which is "
-                f"({n_columns},), not {chosen.shape}."
+                "categorical_features set as a boolean mask must have shape (n_features,), "
+                f"which is ({n_columns},), not {chosen.shape}."
             )
         return np.flatnonzero(chosen).tolist()
     if chosen.dtype.kind in "iu":

@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from weald.estimators.answers import Classifier, Regressor
-from weald.estimators.base import TrainingSet
+from weald.estimators.base import HasMembers, TrainingSet
 from weald.estimators.foreign import seeded_copy
 from weald.estimators.growth import pose_problem
 from weald.estimators.meta import AS_GIVEN, OnABase
@@ -29,7 +29,7 @@ _SORTED_AT_ONCE = 2**18  # members' predictions
 
 
 @estimator
-class AdaBoost(OnABase):
+class AdaBoost(HasMembers, OnABase):
     """The base of AdaBoost."""
 
     _attributes_text = """
@@ -111,7 +111,7 @@ class AdaBoost(OnABase):
                 show(n_kept)
         if n_kept == 0 and is_classifier(self):
             raise ValueError(
-                f"The first member is no better, or worse than random: its error is {verdict.error:.3g}."
+                f"The first member is random or worse than random: it misses {verdict.error:.1%}."
             )
         self.estimator_weights_, self.estimator_errors_ = says, errors
         return max(n_kept, 1)
@@ -132,12 +132,6 @@ class AdaBoost(OnABase):
 
     def __len__(self) -> int:
         return len(self._foreign if self._is_foreign() else self._fitted_trees())
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
 
     @property
     def _says(self) -> np.ndarray:
@@ -258,7 +252,7 @@ class AdaBoostClassifier(Classifier, AdaBoost):
 
 @estimator
 class AdaBoostRegressor(Regressor, AdaBoost):
-    """The weighted median of regressors, each fitted on a draw that favours the rows missed before."""
+    """The weighted median of regressors, each fitted on a draw that favours earlier misses."""
 
     _parameters: ClassVar = described(
         "loss",

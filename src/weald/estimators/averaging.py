@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from weald.estimators.base import Model, TrainingSet
+from weald.estimators.base import HasMembers, Model, TrainingSet
 from weald.estimators.growth import pose_problem
 from weald.estimators.out_of_bag import rows_to_score
 from weald.estimators.parameters import as_count, estimator
@@ -39,7 +39,7 @@ class Origin(NamedTuple):
 
 
 @estimator
-class Averaging(Model):
+class Averaging(HasMembers, Model):
     """The base of forests and bagging."""
 
     _attributes_text = """
@@ -226,12 +226,6 @@ class Averaging(Model):
 
     def __len__(self) -> int:
         return len(self._fitted_draws())
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:

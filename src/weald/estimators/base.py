@@ -42,6 +42,16 @@ class TrainingSet(NamedTuple):
         return self.kept(self.sample_weight * self.class_factors)
 
 
+class HasMembers:
+    """An ensemble that is a sequence of its `estimators_`. It is true even before a fit."""
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self: Any, index: Any) -> Any:
+        return self.estimators_[index]
+
+
 @estimator
 class Model(BaseEstimator):
     """The base of all estimators."""

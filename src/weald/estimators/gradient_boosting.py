@@ -12,7 +12,7 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from weald.encoding.sources import as_source
-from weald.estimators.base import TrainingSet
+from weald.estimators.base import HasMembers, TrainingSet
 from weald.estimators.boosting import BoostedClassifier, BoostedRegressor, Boosting, Watcher
 from weald.estimators.growth import TreeShape, candidate_count, shape_of
 from weald.estimators.hold_out import hold_out
@@ -67,7 +67,7 @@ class _Record(Watcher):
         )
 
     def _print(self, number: int) -> None:
-        """scikit-learn's table: rounds 1 to 10, then each tenth, and so on; from `verbose=2` all."""
+        """scikit-learn's table: rounds 1 to 10, each tenth, and so on; from `verbose=2` all."""
         model, n_done = self.model, number + 1 - self.first_round
         seconds = (time.monotonic() - self.start) / n_done * (model.n_estimators - number - 1)
         cells = {"Train Loss": f"{model.train_score_[number]:.4f}"}
@@ -107,7 +107,7 @@ class _Record(Watcher):
 
 
 @estimator
-class GradientBoosting(Boosting, TreeShape):
+class GradientBoosting(HasMembers, Boosting, TreeShape):
     """The base of exact gradient boosting."""
 
     _attributes_text = """
@@ -243,12 +243,6 @@ class GradientBoosting(Boosting, TreeShape):
     def __len__(self) -> int:
         return len(self._fitted_trees()) // self.n_trees_per_iteration_
 
-    def __bool__(self) -> bool:
-        return True
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
     def apply(self, X: Any) -> np.ndarray:
         """The node number of each row's leaf in each round; for a classifier, and each output."""
         leaves = leaf_indices(self._fitted_trees(), self._read(X), self._crew())
@@ -294,7 +288,7 @@ class GradientBoostingRegressor(BoostedRegressor, GradientBoosting):
         _init_parameter("predict")
         | described(
             "loss",
-            "What to lower. 'huber' is squared error for small errors and absolute error for large.",
+            "What to lower. 'huber' is squared for small errors and absolute for large.",
             words("squared_error", "absolute_error", "huber", "quantile"),
         )
         | described(

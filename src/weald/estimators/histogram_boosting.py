@@ -126,8 +126,8 @@ class HistGradientBoosting(Boosting):
         | described("max_features", "The share of the columns that each node draws.", share())
         | described(
             "interaction_cst",
-            "Groups of column positions: the columns on a path must all be in one. Those in no group "
-            "form another. 'pairwise' allows any two, and 'no_interactions' one.",
+            "Groups of column positions: the columns on a path must all be in one. Those in no "
+            "group form another. 'pairwise' allows any two, and 'no_interactions' one.",
             instance("list of sets", list, tuple),
             words("pairwise", "no_interactions"),
             NONE,
@@ -141,15 +141,15 @@ class HistGradientBoosting(Boosting):
         )
         | described(
             "scoring",
-            "What early stopping watches: minus the 'loss', a scorer or its name, or for None `score`.",
+            "What early stopping watches: the 'loss', a scorer or its name, or for None `score`.",
             instance("str", str),
             FUNCTION,
             NONE,
         )
         | described(
             "validation_fraction",
-            "The share or number of rows that early stopping sets aside, class by class, unless given "
-            "`X_val`. None watches the training rows.",
+            "The share or number of rows that early stopping sets aside, class by class, unless "
+            "given `X_val`. None watches the training rows.",
             between(0, 1),
             whole(1),
             NONE,
@@ -257,8 +257,9 @@ class HistGradientBoosting(Boosting):
         for group in groups:
             if not all(isinstance(at, Integral) and 0 <= int(at) < n_columns for at in group):
                 raise ValueError(
-                    "Interaction constraints must consist of integer indices in [0, n_features - 1] "
-                    f"= [0, {n_columns - 1}], specifying the position of features, got {group!r}."
+                    "Interaction constraints must consist of integer indices in "
+                    f"[0, n_features - 1] = [0, {n_columns - 1}], specifying the position of "
+                    f"features, got {group!r}."
                 )
         groups.append(set(range(n_columns)).difference(*groups))
         return n_columns + 1, [sorted(group) for group in groups if group]
@@ -282,8 +283,8 @@ class HistGradientBoostingClassifier(BoostedClassifier, HistGradientBoosting):
 
     _parameters: ClassVar = described(
         "loss",
-        f"What to lower.{_OWN_LOSS} There `y_true` holds positions in `classes_`, and `raw` log odds, "
-        "or for three or more classes a column of logarithms for each.",
+        f"What to lower.{_OWN_LOSS} There `y_true` holds positions in `classes_`, and `raw` log "
+        "odds, or for three or more classes a column of logarithms for each.",
         words("log_loss"),
         FUNCTION,
     )
@@ -302,9 +303,9 @@ class HistGradientBoostingRegressor(BoostedRegressor, HistGradientBoosting):
     _parameters: ClassVar = (
         described(
             "loss",
-            "What to lower. 'poisson', 'gamma' and 'tweedie' fit the logarithm of the mean. 'huber' is "
-            f"squared error for small errors and absolute error for large.{_OWN_LOSS} `predict` then "
-            "returns `raw`.",
+            "What to lower. 'poisson', 'gamma' and 'tweedie' fit the logarithm of the mean. "
+            f"'huber' is squared for small errors and absolute for large.{_OWN_LOSS} `predict` "
+            "then returns `raw`.",
             words(
                 "squared_error",
                 "absolute_error",

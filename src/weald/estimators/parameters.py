@@ -125,9 +125,8 @@ PARAMETERS = {
     ),
     "monotonic_cst": Parameter(
         [ARRAY, instance("dict", dict), NONE],
-        "For each column, or by name, 1 or -1 if the prediction may only rise or only fall with it, "
-        "else 0. "
-        "For one output, or for the second of two classes.",
+        "For each column, or by name, 1 or -1 if the prediction may only rise or only fall with "
+        "it, else 0. For one output, or for the second of two classes.",
     ),
     "bootstrap": Parameter(
         [BOOL],

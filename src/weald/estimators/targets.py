@@ -137,7 +137,8 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
     if weights.min() < 0:
         raise ValueError(
-            f"Negative values in data passed to `sample_weight`, first in row {(weights < 0).argmax()}."
+            "Negative values in data passed to `sample_weight`, "
+            f"first in row {(weights < 0).argmax()}."
         )
     if not weights.any():
         raise ValueError("Sample weights must contain at least one non-zero number.")

@@ -36,9 +36,12 @@ def search_levels(g: Grower, bucketed: int) -> None:
         if g.limits.random_cuts and fraction(draw(column_draw(batch, lane), 0)) >= _RANDOM_SHARE:
             continue
         has_buckets = bucketed >> lane & 1
-        n_levels = _copy_buckets(g, lane) if has_buckets else _list_levels(g, lane)
+        affordable = 2 + (node.ceiling - g.split.merit) / node.noise  # levels
+        if affordable <= 3:
+            continue
+        n_levels = _copy_buckets(g, lane) if has_buckets else _list_levels(g, lane, affordable)
         penalty = (n_levels - 2) * node.noise
-        if n_levels < 3 or node.ceiling - penalty <= g.split.merit:
+        if n_levels < 3 or n_levels >= affordable:
             continue
         if not has_buckets:
             _add_up_levels(g, lane, n_levels)
@@ -63,12 +66,14 @@ def _copy_buckets(g: Grower, lane: int) -> int:
 
 
 @inlined
-def _list_levels(g: Grower, lane: int) -> int:
+def _list_levels(g: Grower, lane: int, too_many: float) -> int:
     codes, slots, level_codes, n_levels = g.batch.codes, g.level_slots, g.level_codes, 0
     for i in range(g.node.size):
         level_codes[n_levels] = code = codes[i * LANES + lane]
         n_levels += slots[code] == 0
         slots[code] = 1
+        if n_levels >= too_many:
+            break
     for level in range(n_levels):
         slots[level_codes[level]] = 0
     return n_levels

@@ -44,7 +44,7 @@ def sort_lanes(g: Grower, keys: Buffer[np.int32], size: int) -> None:
 
 @routine
 def sort_keys(g: Any, size: int) -> Buffer[np.int64]:
-    """Sort `g.keys` with the help of `g.spare_keys` and `g.digit_counts`, and return the buffer that holds the result.
+    """Sort `g.keys`, and return the buffer that holds the result: it, or `g.spare_keys`.
 
     A key is a sort value under 2**31 in its high half, and a tag that rises in its low half.
     """

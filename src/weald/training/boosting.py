@@ -105,7 +105,7 @@ class Booster:
         restraints: Restraints | None,
         crew: Crew,
     ) -> None:
-        """The first sample is fitted, and a second is only watched. Histograms take `restraints`."""
+        """The first sample is fitted, and a second is watched. Histograms take `restraints`."""
         self._loss, self._schedule, self._crew = loss, schedule, crew
         n_rows, n_outputs, n_rounds = problem.table.n_rows, loss.n_outputs, schedule.rounds.stop
         self._cost = n_outputs * problem.cost_of_a_tree(n_rows)

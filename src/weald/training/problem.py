@@ -171,7 +171,7 @@ class Problem:
 
 
 class ResidualProblem(Problem):
-    """Regression trees whose targets and leaves a booster replaces. Its y only tells twins apart."""
+    """Regression trees whose targets and leaves a booster sets. Its y only tells twins apart."""
 
     def __init__(self, table: Table, target: Target, *others: Any) -> None:
         super().__init__(table, Target(target.values, []), *others)

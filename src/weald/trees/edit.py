@@ -1,4 +1,4 @@
-"""New trees from fitted ones: with other leaves, or on renumbered columns; and the path of pruning."""
+"""What follows from fitted trees: copies with other leaves or columns, and the pruning path."""
 
 import dataclasses
 

@@ -72,8 +72,8 @@ else:
 class Struct:
     """Annotated fields in one block of memory, shared by Python and kernels.
 
-    Fields are numbers, buffers, or nested or shared structs, and start as zero. `dtype` is the layout,
-    so an array of that dtype is a `Buffer` of the struct.
+    Fields are numbers, buffers, or nested or shared structs, and start as zero. `dtype` is the
+    layout, so an array of that dtype is a `Buffer` of the struct.
     """
 
     dtype: ClassVar[np.dtype]

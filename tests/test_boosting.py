@@ -266,6 +266,7 @@ def test_a_users_own_loss_gives_the_model_and_the_scores_of_the_named_one(kind, 
         (lambda y, raw: (raw[:5], raw[:5]), r"of shape \(1500,\)"),
         (lambda y, raw: (raw - y, -np.ones(len(y))), "negative hessian"),
         (lambda y, raw: (raw + np.nan, 1), "NaN"),
+        (lambda y, raw: (np.sign(raw - y), 0), "all zeros"),
     ],
 )
 def test_a_faulty_loss_is_named(function, cause):
@@ -284,3 +285,30 @@ def test_rare_classes_do_not_make_the_fit_diverge(kind):
     losses = [log_loss(y, stage) for stage in model.staged_predict_proba(X)]
     assert (np.diff(losses) < 1e-9).all()
     assert model.score(X, y) > 0.99
+
+
+@pytest.mark.parametrize("kind", [Exact, Histogram])
+def test_huber_stops_early_on_noise_and_learns_where_most_errors_are_zero(kind):
+    model = with_rounds(kind(loss="huber", max_depth=6, n_iter_no_change=10, random_state=0), 900)
+    model.set_params(**{"early_stopping": True} if kind is Histogram else {})
+    assert (
+        len(
+            list(model.fit(X, Y + 9 * np.random.default_rng(0).normal(size=1500)).staged_predict(X))
+        )
+        < 80
+    )
+    rare = 100.0 * (X[:, 0] > 0.93)
+    assert kind(loss="huber").fit(X, rare).score(X, rare) > 0.95
+
+
+def test_a_users_loss_whose_hessian_vanishes_does_not_diverge():
+    def pseudo_huber(y, raw):
+        return (raw - y) / np.hypot(1, raw - y), np.hypot(1, raw - y) ** -3
+
+    assert Histogram(pseudo_huber).fit(X, Y).score(X, Y) > 0.9
+
+
+def test_a_warm_start_refuses_a_loss_on_another_scale():
+    model = weald.GradientBoostingClassifier(n_estimators=2, warm_start=True).fit(X, classes(2))
+    with pytest.raises(ValueError, match="half the log odds"):
+        model.set_params(loss="exponential").fit(X, classes(2))

@@ -17,7 +17,7 @@ def test_a_newton_step_never_raises_the_loss(kind, rate):
     X, y = np.array([[0]] * 999 + [[1]] * 2), [0] * 1000 + [1]
     stages = list(kind(learning_rate=rate, min_samples_leaf=1).fit(X, y).staged_predict_proba(X))
     distances = abs(np.array([1 / 1001] + [stage[-1, 1] for stage in stages]) - 0.5)
-    assert (np.diff(distances) <= 1e-4).all()
+    assert (np.diff(distances) <= 1e-3).all()  # rows that are sure enough no longer get a leaf
     assert distances[-1] < 1e-3
     assert (np.diff([log_loss(y, stage) for stage in stages]) <= 1e-12).all()
 

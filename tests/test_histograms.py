@@ -176,3 +176,12 @@ def test_rows_reach_the_same_leaves_by_their_bins_as_by_their_values(seed, max_b
             np.bincount(tree.apply(X), minlength=tree.node_count),
         )
         assert_array_equal(reached[is_leaf], tree.n_node_samples[is_leaf])
+
+
+@pytest.mark.parametrize("leftover", [-1, 2**31 - 1])
+def test_what_scratch_memory_held_before_does_not_matter(monkeypatch, leftover):
+    X, y = few_values(3, 2500)
+    X[:, 0], y[:20] = np.where(np.arange(2500) < 20, 1, np.nan), 99
+    expected, cells = regressor(max_iter=5).fit(X, y).predict(X), histograms._cells
+    monkeypatch.setattr(histograms, "_cells", lambda count: np.full_like(cells(count), leftover))
+    assert_array_equal(regressor(max_iter=5).fit(X, y).predict(X), expected)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
@@ -19,7 +19,7 @@ from weald.estimators.parameters import described, estimator, whole, words
 from weald.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
 from weald.threads import Crew, progress_bar, spans
 from weald.training import adaboost
-from weald.training.adaboost import Answers, Succession
+from weald.training.adaboost import Answers, TreeLearner
 from weald.training.sampling import Bags, member_seeds
 from weald.trees.edit import with_outputs
 from weald.trees.ensemble import Ensemble
@@ -71,7 +71,7 @@ class AdaBoost(HasMembers, OnABase):
     def _fit_trees(self, tree: SingleTree, data: TrainingSet) -> None:
         crew, factors = self._crew(), data.kept(data.class_factors)
         problem = pose_problem(tree, data, None, self._schema, self.n_features_in_, crew)
-        trees = Succession(problem, self.n_estimators, crew)
+        trees = TreeLearner(problem, self.n_estimators, crew)
 
         def learn(weights: np.ndarray, seed: int) -> Answers:
             weights = self._shown(weights, seed)
@@ -183,6 +183,8 @@ class AdaBoostClassifier(Classifier, AdaBoost):
         return weights
 
     def _fit_member(self, member: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> None:
+        if is_regressor(member):
+            raise ValueError(f"The base must be a classifier, and {type(member).__name__} is not.")
         if not has_fit_parameter(member, "sample_weight"):
             raise ValueError(f"{type(member).__name__} doesn't support sample_weight.")
         if self._is_real and not hasattr(member, "predict_proba"):

@@ -31,7 +31,7 @@ from weald.estimators.parameters import (
     whole,
     with_options,
 )
-from weald.estimators.targets import by_position
+from weald.estimators.targets import by_label_or_position, by_position
 from weald.threads import progress_bar
 from weald.training.problem import Target
 from weald.training.sampling import draw_columns
@@ -111,9 +111,7 @@ class Bagging(OnABase, Averaging):
     def _class_factors(
         self, class_weight: Any, target: Target, sample_weight: np.ndarray | None
     ) -> np.ndarray:
-        numbered = target._replace(classes=[np.arange(len(labels)) for labels in target.classes])
-        keyed = by_position(class_weight, target.classes[0])
-        return super()._class_factors(keyed, numbered, sample_weight)
+        return super()._class_factors(*by_label_or_position(class_weight, target), sample_weight)
 
     def _base_for_positions(self) -> Any:
         base = clone(self._base())

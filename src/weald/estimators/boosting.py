@@ -70,8 +70,11 @@ class Boosting(Model):
 
     def _set_loss(self, loss: Loss, training: TrainingSet, goes_on: bool) -> None:
         if goes_on:
-            if loss.is_logarithmic != self._loss.is_logarithmic:
-                raise ValueError("With warm_start, the loss must keep its link.")
+            if loss.scale != self._loss.scale:
+                raise ValueError(
+                    f"With warm_start, loss={self.loss!r} cannot follow the earlier loss: it fits "
+                    f"{loss.scale}, and the trees so far fit {self._loss.scale}."
+                )
         else:
             self._constant = loss.best_constant(
                 training.kept(training.target.values), _scaled(training.weights)

@@ -25,14 +25,20 @@ from weald.estimators.parameters import (
     number,
     share,
     whole,
-    with_options,
     words,
 )
-from weald.estimators.targets import among_classes, read_classes, read_numbers, read_weights
+from weald.estimators.targets import (
+    among_classes,
+    by_label_or_position,
+    read_classes,
+    read_numbers,
+    read_weights,
+)
 from weald.estimators.tree import DecisionTreeRegressor
 from weald.training.boosting import Booster
 from weald.training.histograms import Restraints
 from weald.training.losses import Loss
+from weald.training.problem import Target
 
 _MOST_ROWS_UNWATCHED = 10_000  # by early_stopping="auto"
 _MOST_SCORED = 10_000  # training rows that a scorer is given
@@ -84,6 +90,8 @@ class _Stopper(Watcher):
 
     def _record(self, booster: Booster, n_rounds: int) -> None:
         for scores, score in zip(self.scores, self._score(booster), strict=False):
+            if np.isnan(score) and scores is self.deciding:
+                raise ValueError(f"Early stopping got a score of NaN from {self.model.scoring!r}.")
             scores[n_rounds:] = [*[np.nan] * (n_rounds - len(scores)), score]
 
     def before(self, booster: Booster, number: int) -> None:
@@ -102,7 +110,7 @@ class _Stopper(Watcher):
 
     def best_round(self) -> int:
         """The last of the best, among this fit's rounds and the model that it started from."""
-        candidates = np.nan_to_num(self.deciding[max(self.first_round, 1) :], nan=-np.inf)
+        candidates = np.array(self.deciding[max(self.first_round, 1) :])
         return len(self.deciding) - 1 - int(candidates[::-1].argmax())
 
 
@@ -119,8 +127,8 @@ class HistGradientBoosting(Boosting):
         With early stopping: the score before the first round and after each one that was kept.
     """
     _parameters: ClassVar = (
-        with_options("max_bins", whole(2))
-        | with_options("min_samples_leaf", whole(1))
+        described("max_bins", "The most bins of a numeric column.", whole(2))
+        | described("min_samples_leaf", "The fewest rows in a leaf, whatever they weigh.", whole(1))
         | described("max_iter", "The most rounds.", whole(1))
         | described("l2_regularization", "Added to the hessian of each leaf.", number(0))
         | described("max_features", "The share of the columns that each node draws.", share())
@@ -201,7 +209,7 @@ class HistGradientBoosting(Boosting):
         if self.do_early_stopping_ and len(parts) == 1 and self.validation_fraction is not None:
             # Drawn as scikit-learn draws it, so that both watch the same rows.
             seed = np.random.RandomState(self._seed).randint(2**32 - 1, dtype=np.uint64)
-            parts = [(X, part) for part in hold_out(data, self.validation_fraction, seed)]
+            parts = [(X, part) for part in hold_out(data, self.validation_fraction, int(seed))]
         self._set_loss(
             self._choose_loss([part.kept(part.target.values) for _, part in parts]),
             parts[0][1],
@@ -236,10 +244,13 @@ class HistGradientBoosting(Boosting):
             )
         numbers = self._read(X)
         n_rows, classes = numbers.shape[0], self._classes()
-        target = (read_classes if classes else read_numbers)(y, n_rows, False)
+        try:
+            target = (read_classes if classes else read_numbers)(y, n_rows, False)
+        except ValueError as error:
+            raise ValueError(f"In y_val: {error}") from None
         if target.n_columns > 1:
             raise ValueError(f"y_val should be a 1d array, not one of shape {target.values.shape}.")
-        target = among_classes(target, classes, "y_val") if classes else target
+        target = among_classes(target, classes, "Beside y, y_val") if classes else target
         weights = read_weights(sample_weight, n_rows)
         return TrainingSet(numbers, target, weights, None, None)
 
@@ -292,6 +303,9 @@ class HistGradientBoostingClassifier(BoostedClassifier, HistGradientBoosting):
     loss: Any = dataclasses.field(default="log_loss", kw_only=False)
     class_weight: Any = None
 
+    def _class_factors(self, class_weight: Any, target: Target, sample_weight: Any) -> np.ndarray:
+        return super()._class_factors(*by_label_or_position(class_weight, target), sample_weight)
+
     def _choose_loss(self, _: list[np.ndarray]) -> Loss:
         return Loss.named(self.loss, self.n_classes_)
 
@@ -341,7 +355,9 @@ class HistGradientBoostingRegressor(BoostedRegressor, HistGradientBoosting):
             min(y.min() for y in ys),
         )
         if loss.is_logarithmic and loss.power == 2 and least <= 0:
-            raise ValueError(f"loss={self.loss!r} requires strictly positive y.")
+            raise ValueError(f"loss={self.loss!r} requires strictly positive y, and y_val.")
         if loss.is_logarithmic and (least < 0 or not ys[0].any()):
-            raise ValueError(f"loss={self.loss!r} requires non-negative y and sum(y) > 0.")
+            raise ValueError(
+                f"loss={self.loss!r} requires non-negative y and sum(y) > 0, and no y_val below 0."
+            )
         return loss

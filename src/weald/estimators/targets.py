@@ -179,3 +179,9 @@ def by_position(class_weight: Any, classes: np.ndarray) -> Any:
     if isinstance(class_weight, dict) and class_weight.keys() <= positions.keys():
         return {positions[label]: factor for label, factor in class_weight.items()}
     return class_weight
+
+
+def by_label_or_position(class_weight: Any, target: Target) -> tuple[Any, Target]:
+    """Both in terms of positions, for the estimators in which scikit-learn reads the keys so."""
+    numbered = target._replace(classes=[np.arange(len(labels)) for labels in target.classes])
+    return by_position(class_weight, target.classes[0]), numbered

@@ -10,8 +10,8 @@ from weald.kernels.grow import grow_trees
 from weald.kernels.routing import route
 from weald.kernels.state import Sampling
 from weald.threads import Crew
-from weald.training.problem import ALWAYS_QUICK, Problem
-from weald.training.succession import at_work, exact_nursery, new_rows, new_team
+from weald.training.problem import Problem
+from weald.training.succession import Pace, at_work, exact_nursery, new_rows
 from weald.trees.ensemble import Ensemble
 
 EPSILON = float(np.finfo(float).eps)  # no weight or probability falls below it
@@ -109,16 +109,12 @@ def boost(
         weights *= np.exp(verdict.log_factors - verdict.log_factors.max())  # so none overflows
 
 
-class Succession:
+class TreeLearner:
     """Grows a tree at a time on one encoded table, under weights that change."""
 
     def __init__(self, problem: Problem, n_trees: int, crew: Crew) -> None:
-        n_rows, self._crew = problem.table.n_rows, crew
-        self._cost, self._may_last = (
-            problem.cost_of_a_tree(n_rows),
-            problem.most_nodes(n_rows) > ALWAYS_QUICK,
-        )
-        self._team = new_team(crew.size(self._cost * n_trees) if self._cost > 50_000 else 1, crew)
+        n_rows, self._pace = problem.table.n_rows, Pace(problem, 1, n_trees, crew)
+        self._team = self._pace.team
         self.nursery = exact_nursery(problem, n_trees, self._team)
         self._rows, self._weights = (
             new_rows(problem.table, self._team, self.nursery),
@@ -133,6 +129,6 @@ class Succession:
     def grow(self, weights: np.ndarray, seed: int) -> tuple[Ensemble, np.ndarray]:
         """The tree, and each row's leaf."""
         self._weights[:] = weights
-        self._crew.map(self.nursery.grow, [np.array([seed])], self._cost, may_last=self._may_last)
+        self._pace.run(self.nursery.grow, np.array([seed]))
         route(self._rows, self.nursery.grower)
         return self.nursery.latest(), self._rows.leaves

@@ -19,9 +19,9 @@ from weald.threads import Crew
 from weald.training.histograms import HistogramProblem, Restraints, new_histograms
 from weald.training.losses import Loss
 from weald.training.nursery import Nursery
-from weald.training.problem import ALWAYS_QUICK, ResidualProblem
+from weald.training.problem import ResidualProblem
 from weald.training.sampling import Bags, member_seeds
-from weald.training.succession import at_work, exact_nursery, new_rows, new_team
+from weald.training.succession import Pace, at_work, exact_nursery, new_rows, new_team
 from weald.trees.ensemble import Ensemble, join
 
 _LONGEST_NEWTON_STEP = 10  # in a logarithm, on histograms; the rate may then shorten it to 1
@@ -46,7 +46,7 @@ class Schedule(NamedTuple):
     keeps_losses: bool  # of the training rows
 
 
-class Progress:
+class Standing:
     """The model so far, on one sample."""
 
     def __init__(
@@ -81,6 +81,8 @@ class Progress:
             return
         scores, n_rows = self.scores, self._n_rows
         gradients, hessians = self._loss.derivatives(scores.y[:n_rows], self.raw)
+        if self._last is None and gradients.any() and not hessians.any():
+            raise ValueError("loss returned a hessian of all zeros; return ones if it has none.")
         if len(scores.losses) and self._last is not None:
             # A user's loss is known by its gradient, whose integral is how much it has changed.
             slopes = (gradients - scores.residuals[:, :n_rows].T) / 2
@@ -108,12 +110,11 @@ class Booster:
         """The first sample is fitted, and a second is watched. Histograms take `restraints`."""
         self._loss, self._schedule, self._crew = loss, schedule, crew
         n_rows, n_outputs, n_rounds = problem.table.n_rows, loss.n_outputs, schedule.rounds.stop
-        self._cost = n_outputs * problem.cost_of_a_tree(n_rows)
-        self._may_last = problem.most_nodes(n_rows) > ALWAYS_QUICK
-        self._team = team = new_team(crew.size(self._cost * len(schedule.rounds)), crew)
+        self._pace = Pace(problem, n_outputs, len(schedule.rounds), crew)
+        self._team = team = self._pace.team
         formula = loss.formula(samples[0].y)
-        self.training = Progress(samples[0], loss, formula, team, schedule.keeps_losses)
-        self.validation = Progress(samples[1], loss, formula, team, True) if samples[1:] else None
+        self.training = Standing(samples[0], loss, formula, team, schedule.keeps_losses)
+        self.validation = Standing(samples[1], loss, formula, team, True) if samples[1:] else None
         self._bags = Bags(n_rows, max(int(schedule.subsample * n_rows), 1), False)
         self._seeds = member_seeds(schedule.seed, n_rounds * (n_outputs + 1)).reshape(n_rounds, -1)
         self._points = np.empty(
@@ -127,7 +128,7 @@ class Booster:
         # Threads take a class each if that keeps them busy. Otherwise they share every tree.
         idle_turns = -n_outputs % team.n_workers
         by_class = n_outputs > 1 and (
-            6 * idle_turns <= n_outputs or self._cost < _SMALL_TREE * n_outputs
+            6 * idle_turns <= n_outputs or problem.cost_of_a_tree(n_rows) < _SMALL_TREE
         )
         teams = [new_team(1, crew) for _ in range(team.n_workers)] if by_class else [team]
         layout = restraints and lay_out(
@@ -150,6 +151,8 @@ class Booster:
         longest_step = math.inf
         if restraints and loss.is_logarithmic:
             longest_step = max(_LONGEST_NEWTON_STEP, 1 / rate)
+        elif loss.function is not None:  # whose raw scores may be on the scale of y, or logarithms
+            longest_step = max(_LONGEST_NEWTON_STEP, np.ptp(problem.targets) * problem.target_unit)
         if (
             loss.kind in (BINOMIAL, MULTINOMIAL)
             and loss.function is None
@@ -233,6 +236,10 @@ class Booster:
     def _evaluate(self, adapts: bool = False) -> None:
         if adapts and self._loss.kind == HUBER:
             quantiles.choose_delta(self.training.scores, self._points)
+            # scikit-learn's exact booster reports its training loss under each round's delta.
+            for standing in self.training if self._round.has_histograms else None, self.validation:
+                if standing and not standing.scores.fixed_delta:
+                    standing.scores.fixed_delta = standing.scores.formula.delta
         self.training.evaluate()
         if self.validation:
             self.validation.evaluate()
@@ -248,7 +255,7 @@ class Booster:
             )
 
     def add_round(self, number: int) -> None:
-        self._crew.map(self._add_trees, [number], self._cost, may_last=self._may_last)
+        self._pace.run(self._add_trees, number)
         self._evaluate()
 
     def _add_trees(self, number: int) -> None:
@@ -259,12 +266,12 @@ class Booster:
                 nursery.make_room()
 
     def trees(self) -> list[Ensemble]:
-        """All the new ones so far, in order and in parts. Their leaves lack the rate."""
+        """All the new ones so far in order, if there are any. Their leaves lack the rate."""
         pairs = zip(self._round.learners, self._nurseries, strict=True)
         if busy := [(learner, nursery) for learner, nursery in pairs if learner.n_grown]:
             places = np.concatenate([learner.places[: learner.n_grown] for learner, _ in busy])
             grown = join([nursery.take() for _, nursery in busy])
-            self._trees.append(grown.reordered(places.argsort()))
+            self._trees = [join([*self._trees, grown.reordered(places.argsort())])]
         for learner, _ in busy:
             learner.n_grown = 0
         return self._trees

@@ -65,6 +65,13 @@ class Loss:
         return self.is_of_classes or self.kind == TWEEDIE
 
     @property
+    def scale(self) -> str:
+        """What the raw scores are."""
+        if self.is_of_classes:
+            return "half the log odds" if self.kind == EXPONENTIAL else "the log odds"
+        return "the logarithm of y" if self.kind == TWEEDIE else "y itself"
+
+    @property
     def has_quantile_leaves(self) -> bool:
         return self.kind in (QUANTILE, HUBER)
 

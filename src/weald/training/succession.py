@@ -1,7 +1,8 @@
 """What boosters share: trees grown one after another, each by a whole team of threads."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -12,36 +13,63 @@ from weald.kernels.state import ABSOLUTE, Grower, Split, Table
 from weald.kernels.team import Team
 from weald.threads import Crew, assistants
 from weald.training.nursery import Nursery, new_grower
-from weald.training.problem import Problem
+from weald.training.problem import ALWAYS_QUICK, Problem
 
 _MOST_BLOCKS, _FEWEST_ROWS_A_BLOCK = 64, 512
+_BLOCK_NODES = 2**18  # each block has sums for each node, so large trees get few blocks
+_SHORT_ROUND = 50_000  # a cost that threads cannot share
 
 
 def new_team(n_workers: int, crew: Crew) -> Team:
     signals = aligned(team.FIRST_CLAIM + team.MOST_TASKS, np.int64, zeroed=True)
-    return Team(n_workers=n_workers, stop=crew.stop, signals=signals)
+    return Team(n_workers=min(n_workers, team.MOST_TASKS), stop=crew.stop, signals=signals)
 
 
 @contextlib.contextmanager
 def at_work(members: Team) -> Iterator[None]:
     """Its helpers wait for jobs until the block ends."""
 
+    errors: list[BaseException] = []
+
     def assist(worker: int) -> bool:
         try:
-            return bool(team.assist(members, worker))
-        except BaseException:
+            return not errors and bool(team.assist(members, worker))
+        except BaseException as error:
+            errors.append(error)
             team.give_up_task(members)
-            raise
+            return False
 
     if members.n_workers > 1:
         _ = team.assist.address  # compile on this thread
-    with assistants(assist, members.n_workers):
-        yield
+    try:
+        with assistants(assist, members.n_workers):
+            yield
+    finally:
+        if errors:
+            raise errors[0]
+
+
+class Pace:
+    """The team that suits some rounds of trees, and a way to run one that Ctrl-C can end."""
+
+    def __init__(self, problem: Problem, trees_a_round: int, n_rounds: int, crew: Crew) -> None:
+        self._crew, self._cost = crew, trees_a_round * problem.cost_of_a_tree(problem.table.n_rows)
+        self._may_last = problem.most_nodes(problem.table.n_rows) > ALWAYS_QUICK
+        self.team = new_team(
+            crew.size(self._cost * n_rounds) if self._cost > _SHORT_ROUND else 1, crew
+        )
+
+    def run(self, grow: Callable[[Any], None], argument: Any) -> None:
+        self._crew.map(grow, [argument], self._cost, may_last=self._may_last)
 
 
 def new_rows(table: Table, members: Team, nursery: Nursery, n_shards: int = 0) -> routing.Rows:
     """For following the nursery's latest tree."""
-    n_rows, n_blocks = table.n_rows, min(-(-table.n_rows // _FEWEST_ROWS_A_BLOCK), _MOST_BLOCKS)
+    n_rows, most_blocks = (
+        table.n_rows,
+        min(max(_BLOCK_NODES // nursery.most_nodes, 2), _MOST_BLOCKS),
+    )
+    n_blocks = min(-(-n_rows // _FEWEST_ROWS_A_BLOCK), most_blocks)
     n_shards, most_nodes = n_shards or min(members.n_workers, n_blocks), nursery.most_nodes + 8
     most_levels = int((np.diff(table.value_starts)[table.is_categorical != 0] + 1).max(initial=0))
     order, spare, leaves = np.empty((3, n_rows + 1), np.int32)

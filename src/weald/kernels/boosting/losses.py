@@ -48,6 +48,8 @@ class Scores(Struct):
     residuals: Buffer[np.float64]
     curvatures: Buffer[np.float64]
     losses: Buffer[np.float64]  # empty if they are not wanted
+    # If not 0, the delta of HUBER's losses. The formula's own shrinks as the model overfits.
+    fixed_delta: float
 
 
 @kernel
@@ -80,7 +82,7 @@ def evaluate_one_output(scores: Scores, task: int, _: int) -> None:
         elif kind == TWEEDIE:
             loss, residual, curvature = _tweedie(y, raw, formula.power)
         else:
-            loss, residual = _of_error(formula, y - raw)
+            loss, residual = _of_error(formula, y - raw, scores.fixed_delta or formula.delta)
             curvature = splat(1.0)
         store(residuals, row, residual)
         store(curvatures, row, curvature)
@@ -89,12 +91,13 @@ def evaluate_one_output(scores: Scores, task: int, _: int) -> None:
 
 
 @inlined
-def _of_error(formula: Formula, error: Vector) -> tuple[Vector, Vector]:
+def _of_error(formula: Formula, error: Vector, scored_delta: float) -> tuple[Vector, Vector]:
     if formula.kind == QUANTILE:
         residual = where(error >= 0.0, formula.quantile, formula.quantile - 1) * formula.slope
         return error * residual, residual
+    scored = lesser(greater(error, -scored_delta), scored_delta)
     clipped = lesser(greater(error, -formula.delta), formula.delta)
-    return clipped * (error - clipped * 0.5), clipped * (1 / formula.unit)
+    return scored * (error - scored * 0.5), clipped * (1 / formula.unit)
 
 
 @inlined

@@ -14,10 +14,10 @@ _TASKS = 16
 
 @routine
 def _select(
-    points: Buffer[Point], spare: Buffer[Point], size: int, share: float, total: float
+    points: Buffer[Point], spare: Buffer[Point], size: int, level: float, total: float
 ) -> float:
-    """The least value with this share of the total weight at or below it. `points` stay whole."""
-    wanted, passed = share * total, 0.0
+    """The least value with `level` of the total weight at or below it. It writes to `spare`."""
+    wanted, passed = level * total, 0.0
     while True:
         pivot, lighter, equal, n_above = points[below(draw(0, size), size)].value, 0.0, 0.0, 0
         for i in range(size):
@@ -77,12 +77,14 @@ def fit_leaf_quantiles(learner: Learner, task: int, _: int) -> None:
 
 @kernel
 def choose_delta(scores: Scores, points: Buffer[Point]) -> None:
-    """Huber's loss turns linear at a quantile of the absolute errors."""
-    total = 0.0
-    for row in range(scores.stride):
-        points[row].value, points[row].weight = (
-            abs(scores.y[row] - scores.raw[row]),
-            scores.weights[row],
-        )
-        total += scores.weights[row]
-    scores.formula.delta = _select(points, points, scores.stride, scores.formula.quantile, total)
+    """Huber's loss turns linear at a quantile of the absolute errors; if that is 0, of the rest."""
+    formula = scores.formula
+    for least in -1.0, 0.0:
+        total = 0.0
+        for row in range(scores.stride):
+            points[row].value = error = abs(scores.y[row] - scores.raw[row])
+            points[row].weight = weight = scores.weights[row] * (error > least)
+            total += weight
+        formula.delta = _select(points, points, scores.stride, formula.quantile, total)
+        if formula.delta > 0:
+            return

@@ -10,7 +10,7 @@ from weald.kernels.native.vectors import LANES, add_to, load, splat, store, vect
 from weald.kernels.routing import Rows, block_start, first_block, latest_tree, shard_start
 from weald.kernels.team import MOST_TASKS, share
 
-_LEAST_CURVATURE = 1e-150
+_FLAT = 1e-150  # a curvature that cannot be divided by
 
 
 @kernel
@@ -100,8 +100,8 @@ def _choose_steps(r: Round, learner: Learner) -> None:
             total += load(learner.sums, at) + load(learner.sums, at + LANES)
         store(totals, node * LANES, total)
         curvature, step = totals[node * LANES + CURVATURES] + r.l2, 0.0
-        if curvature > _LEAST_CURVATURE:
-            step = totals[node * LANES + RESIDUALS] * r.step_factor / curvature
+        if curvature > _FLAT or r.longest_step < np.inf:
+            step = totals[node * LANES + RESIDUALS] * r.step_factor / max(curvature, _FLAT)
         steps[node] = min(max(step, -r.longest_step), r.longest_step) * unit
         longest = max(longest, abs(steps[node]))
     if r.steps.shorten_steps and longest * r.rate > 1 + 1e-9:

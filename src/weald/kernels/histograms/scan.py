@@ -130,7 +130,7 @@ def _scan(
         b = a + load(cells, (code + 1) * LANES)
         c = b + load(cells, (code + 2) * LANES)
         d = c + load(cells, (code + 3) * LANES)
-        if lane_of(d, ROWS) < fewest:
+        if lane_of(d, ROWS) < fewest and code + LANES <= n_codes:  # else d is not all its own
             code += LANES
             continue
         counts, units, low, high = transpose(a, b, c, d)

@@ -12,10 +12,11 @@ from weald.estimators.growth import pose_problem
 from weald.estimators.parameters import estimator
 from weald.estimators.tree import DecisionTreeRegressor
 from weald.threads import progress_bar
-from weald.training.boosting import Booster, Sample, Schedule
+from weald.training.boosting import Booster, Schedule
 from weald.training.histograms import HistogramProblem, Restraints
 from weald.training.losses import Loss
 from weald.training.problem import ResidualProblem, unit_of
+from weald.training.standing import Sample
 from weald.trees.edit import scaled
 from weald.trees.ensemble import Ensemble, join
 from weald.trees.predict import add_leaves, tree_outputs

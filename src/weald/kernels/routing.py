@@ -29,6 +29,7 @@ from weald.kernels.team import Team, share
 
 _BY_LEVEL = -1  # in place of a cut
 _MOVE = 4 * LANES
+STEPS_A_PASS = 256
 
 
 @functools.cache
@@ -61,6 +62,7 @@ class Rows(Struct):
     most_levels: int
     goes_left: Buffer[np.int32]  # [shard, code]
     moves: Buffer[np.int32]
+    chosen: Buffer[np.int32]  # [shard, step]: where its move starts
     # For a sparse table, one column's codes, each XOR that of zero; all zero between uses.
     scattered: Buffer[np.int32]
     scattered_bytes: Buffer[np.uint8]
@@ -184,22 +186,19 @@ def part_run(
         rows.scattered[table.column_rows[cell]] = table.column_codes[cell] ^ zero
 
     goes_left, first = tail(rows.goes_left, shard * rows.most_levels), 1 - missing_left
-    moves, i = rows.moves, 0
+    moves, chosen, i = rows.moves, tail(rows.chosen, shard * STEPS_A_PASS), 0
     while i + LANES <= size:
-        a, b, c, d = order[i], order[i + 1], order[i + 2], order[i + 3]
-        four = vector(
-            word_at(codes, a * width),
-            word_at(codes, b * width),
-            word_at(codes, c * width),
-            word_at(codes, d * width),
-        )
-        move, numbers = (
-            tail(moves, _lefts(four & mask ^ zero, first, cut, goes_left) * _MOVE),
-            load(order, i),
-        )
-        store(order, n_left, permute(numbers, load(move, 0)))
-        store(spare, i - n_left, permute(numbers, load(move, LANES)))
-        n_left, i = n_left + move[2 * LANES], i + LANES
+        # Two short loops overlap their steps better than one long one.
+        n_steps, numbers = min((size - i) >> 2, STEPS_A_PASS), tail(order, i)
+        if width == 1 and cut != _BY_LEVEL:  # the usual case, which then compiles apart
+            _choose_moves(chosen, n_steps, numbers, codes, 1, mask, 0, first, cut, goes_left)
+        else:
+            _choose_moves(chosen, n_steps, numbers, codes, width, mask, zero, first, cut, goes_left)
+        for step in range(n_steps):
+            move, four = tail(moves, chosen[step]), load(order, i)
+            store(order, n_left, permute(four, load(move, 0)))
+            store(spare, i - n_left, permute(four, load(move, LANES)))
+            n_left, i = n_left + move[2 * LANES], i + LANES
     for rest in range(i, size):
         order[n_left] = spare[rest - n_left] = row = order[rest]
         n_left += (
@@ -212,6 +211,26 @@ def part_run(
         rows.scattered[table.column_rows[cell]] = 0
     runs[left].start, runs[left].size = start, n_left
     runs[right].start, runs[right].size = start + n_left, size - n_left
+
+
+@inlined
+def _choose_moves(
+    chosen: Buffer[np.int32],
+    n_steps: int,
+    order: Buffer[np.int32],
+    codes: Buffer[np.uint8],
+    width: int,
+    mask: int,
+    zero: int,
+    first: int,
+    cut: int,
+    goes_left: Buffer[np.int32],
+) -> None:
+    for step in range(n_steps):
+        four = tail(order, step * LANES)
+        a, b = word_at(codes, four[0] * width), word_at(codes, four[1] * width)
+        c, d = word_at(codes, four[2] * width), word_at(codes, four[3] * width)
+        chosen[step] = _lefts(vector(a, b, c, d) & mask ^ zero, first, cut, goes_left) * _MOVE
 
 
 @inlined

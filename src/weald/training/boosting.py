@@ -9,11 +9,11 @@ import numpy as np
 
 from weald.encoding.planes import lay_out
 from weald.kernels import grow, routing
-from weald.kernels.boosting import losses, quantiles, rounds, safeguards, state
+from weald.kernels.boosting import quantiles, rounds, safeguards, state
 from weald.kernels.boosting.losses import BINOMIAL, HUBER, MULTINOMIAL
 from weald.kernels.native.memory import Addresses, aligned
 from weald.kernels.native.vectors import LANES
-from weald.kernels.state import Sampling, Table
+from weald.kernels.state import Sampling
 from weald.kernels.team import Team
 from weald.threads import Crew
 from weald.training.histograms import HistogramProblem, Restraints, new_histograms
@@ -21,21 +21,12 @@ from weald.training.losses import Loss
 from weald.training.nursery import Nursery
 from weald.training.problem import ResidualProblem
 from weald.training.sampling import Bags, member_seeds
-from weald.training.succession import Pace, at_work, exact_nursery, new_rows, new_team
+from weald.training.standing import Sample, Standing
+from weald.training.succession import SMALL_TREE, Pace, at_work, exact_nursery, new_rows, new_team
 from weald.trees.ensemble import Ensemble, join
 
 _LONGEST_NEWTON_STEP = 10  # in a logarithm, on histograms; the rate may then shorten it to 1
 _LEAST_CURVATURE = 1e-3  # of a classifier's leaf, on histograms: surer rows are left alone
-_SMALL_TREE = 200_000  # a cost below which threads gain little within a tree
-
-
-class Sample(NamedTuple):
-    """Rows to fit, or to watch."""
-
-    table: Table
-    y: np.ndarray
-    weights: np.ndarray  # empty for ones
-    raw: np.ndarray  # [row, output], before the first new round
 
 
 class Schedule(NamedTuple):
@@ -44,57 +35,6 @@ class Schedule(NamedTuple):
     rate: float
     subsample: float
     keeps_losses: bool  # of the training rows
-
-
-class Standing:
-    """The model so far, on one sample."""
-
-    def __init__(
-        self, sample: Sample, loss: Loss, formula: losses.Formula, team: Team, keeps_losses: bool
-    ) -> None:
-        self._n_rows = n_rows = len(sample.y)
-        stride = ((n_rows + 7) // 8 | 1) * 8  # an odd number of cache lines
-        self._loss = loss
-        self._last: np.ndarray | None = None
-        evaluate = (
-            losses.evaluate_classes if loss.kind == MULTINOMIAL else losses.evaluate_one_output
-        )
-        self.scores = losses.Scores(
-            formula=formula, team=team, evaluate_rows=evaluate.address, stride=stride
-        )
-        for name, count in {"y": 1, "weights": 1, "losses": int(keeps_losses)}.items():
-            setattr(self.scores, name, aligned(count * stride, zeroed=True))
-        for name in "raw", "residuals", "curvatures":
-            setattr(
-                self.scores, name, aligned(loss.n_outputs * stride, zeroed=True).reshape(-1, stride)
-            )
-        self.scores.y[:n_rows], self.raw[:] = sample.y, sample.raw
-        self.scores.weights[:n_rows] = sample.weights if len(sample.weights) else 1.0
-
-    @property
-    def raw(self) -> np.ndarray:
-        return self.scores.raw[:, : self._n_rows].T
-
-    def evaluate(self) -> None:
-        if self._loss.function is None:
-            losses.evaluate(self.scores)
-            return
-        scores, n_rows = self.scores, self._n_rows
-        gradients, hessians = self._loss.derivatives(scores.y[:n_rows], self.raw)
-        if self._last is None and gradients.any() and not hessians.any():
-            raise ValueError("loss returned a hessian of all zeros; return ones if it has none.")
-        if len(scores.losses) and self._last is not None:
-            # A user's loss is known by its gradient, whose integral is how much it has changed.
-            slopes = (gradients - scores.residuals[:, :n_rows].T) / 2
-            scores.losses[:n_rows] += (slopes * (self.raw - self._last)).sum(axis=1)
-        scores.residuals[:, :n_rows], scores.curvatures[:, :n_rows] = -gradients.T, hessians.T
-        self._last = self.raw.copy()
-
-    def mean_loss(self, weights: np.ndarray | None = None) -> float:
-        """NaN over no rows."""
-        weights = self.scores.weights if weights is None else weights
-        total = float(weights.sum())
-        return float(np.einsum("i,i", weights, self.scores.losses)) / total if total else math.nan
 
 
 class Booster:
@@ -128,7 +68,7 @@ class Booster:
         # Threads take a class each if that keeps them busy. Otherwise they share every tree.
         idle_turns = -n_outputs % team.n_workers
         by_class = n_outputs > 1 and (
-            6 * idle_turns <= n_outputs or problem.cost_of_a_tree(n_rows) < _SMALL_TREE
+            6 * idle_turns <= n_outputs or problem.cost_of_a_tree(n_rows) < SMALL_TREE
         )
         teams = [new_team(1, crew) for _ in range(team.n_workers)] if by_class else [team]
         layout = restraints and lay_out(

@@ -17,7 +17,8 @@ from weald.training.problem import ALWAYS_QUICK, Problem
 
 _MOST_BLOCKS, _FEWEST_ROWS_A_BLOCK = 64, 512
 _BLOCK_NODES = 2**18  # each block has sums for each node, so large trees get few blocks
-_SHORT_ROUND = 50_000  # a cost that threads cannot share
+_SHORT_ROUND = 50_000  # a cost below which threads do not even pay for taking a class each
+SMALL_TREE = 200_000  # a cost below which threads gain nothing within a tree
 
 
 def new_team(n_workers: int, crew: Crew) -> Team:
@@ -55,9 +56,8 @@ class Pace:
     def __init__(self, problem: Problem, trees_a_round: int, n_rounds: int, crew: Crew) -> None:
         self._crew, self._cost = crew, trees_a_round * problem.cost_of_a_tree(problem.table.n_rows)
         self._may_last = problem.most_nodes(problem.table.n_rows) > ALWAYS_QUICK
-        self.team = new_team(
-            crew.size(self._cost * n_rounds) if self._cost > _SHORT_ROUND else 1, crew
-        )
+        is_shared = self._cost > (SMALL_TREE if trees_a_round == 1 else _SHORT_ROUND)
+        self.team = new_team(crew.size(self._cost * n_rounds) if is_shared else 1, crew)
 
     def run(self, grow: Callable[[Any], None], argument: Any) -> None:
         self._crew.map(grow, [argument], self._cost, may_last=self._may_last)
@@ -87,6 +87,7 @@ def new_rows(table: Table, members: Team, nursery: Nursery, n_shards: int = 0) -
         most_levels=most_levels,
         goes_left=np.empty(n_shards * most_levels, np.int32),
         moves=routing.moves(),
+        chosen=aligned(n_shards * routing.STEPS_A_PASS, np.int32),
         scattered=scattered,
         scattered_bytes=scattered.view(np.uint8),
         route_shard=routing.route_shard.address,

@@ -8,7 +8,8 @@ from weald.kernels.native.memory import Buffer, prefetch, size_of, tail
 from weald.kernels.native.vectors import LANES, add_to, load
 from weald.kernels.routing import runs_of
 
-_AHEAD = 16  # rows
+_AHEAD, _CLOSE = 16, 2  # rows
+_CACHED = 2**19  # codes
 
 
 @inlined
@@ -24,8 +25,11 @@ def fill_strip(h: Histograms, strip: int, shard: int, node: int, cells: Buffer[n
     first, end, i = layout.strips[strip], layout.strips[strip + 1], 0
     codes, n_planes = tail(layout.codes, first.plane * h.rows.table.n_rows), end.plane - first.plane
     cells = tail(cells, first.cell * LANES)
+    # The processor fetches ahead by itself where the rows lie close together.
+    is_scattered = size and order[size - 1] - order[0] > _CLOSE * size
+    last_fetching = size - _AHEAD - 4 if is_scattered and size_of(layout.codes) > _CACHED else -1
     while i + 4 <= size:
-        for k in range(4 if i + _AHEAD + 4 <= size else 0):
+        for k in range(4 if i <= last_fetching else 0):
             row = order[i + _AHEAD + k]
             prefetch(codes, row * n_planes)
             prefetch(codes, (row + 1) * n_planes - 1)

@@ -115,7 +115,9 @@ def _describe_columns(
     columns["first_member"] = np.where(is_bundled, np.cumsum(n_cells) - n_cells, NO_CELL)
     if bundles:
         layout.members = members = np.empty(n_cells[is_bundled].sum(), Member.dtype)
-        codes = [codes_by_column(table)[np.ix_(*bundle)] for bundle in bundles]
+        codes = [
+            codes_by_column(table)[np.ix_(bundle.columns, bundle.examples)] for bundle in bundles
+        ]
         members["cell"] = np.concatenate([np.argsort(each).ravel() for each in codes])
         members["code"] = np.concatenate([np.sort(each).ravel() for each in codes])
 

@@ -106,7 +106,7 @@ class Averaging(HasMembers, Model):
         used = self._n_seeds  # more than the members, if some were removed
         self._n_seeds += self.n_estimators - len(self._draws)
         seeds = member_seeds(self._seed, self._n_seeds)[used:].tolist()
-        checksum = zlib.crc32(data.target.values)
+        checksum = zlib.crc32(data.target.values.data)
         return [Draw(bags, seed, self._draw_columns(seed), checksum) for seed in seeds]
 
     def _draw_columns(self, seed: int) -> np.ndarray | None:
@@ -136,7 +136,7 @@ class Averaging(HasMembers, Model):
         self._forget("oob_score_", self._out_of_bag_name)
         if not self.oob_score:
             return
-        if {draw.checksum for draw in self._draws} != {zlib.crc32(data.target.values)}:
+        if {draw.checksum for draw in self._draws} != {zlib.crc32(data.target.values.data)}:
             raise ValueError("oob_score needs the rows that the earlier members were fitted on.")
         classes = data.target.classes
         if len(classes) > 1 and max(map(len, classes)) > 2 and not callable(self.oob_score):

@@ -116,7 +116,7 @@ def _describe_columns(
     if bundles:
         layout.members = members = np.empty(n_cells[is_bundled].sum(), Member.dtype)
         codes = [
-            codes_by_column(table)[np.ix_(bundle.columns, bundle.examples)] for bundle in bundles
+            codes_by_column(table)[np.c_[bundle.columns], bundle.examples] for bundle in bundles
         ]
         members["cell"] = np.concatenate([np.argsort(each).ravel() for each in codes])
         members["code"] = np.concatenate([np.sort(each).ravel() for each in codes])

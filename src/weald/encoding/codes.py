@@ -110,6 +110,12 @@ def codes_by_column(table: Table) -> np.ndarray:
     return _as_codes(table, table.by_column).reshape(table.n_columns, table.n_rows)
 
 
+def most_levels(table: Table) -> int:
+    """In a categorical column, with the missing one; 0 if there is no such column."""
+    n_codes = np.diff(table.value_starts) + 1
+    return int(n_codes[table.is_categorical != 0].max(initial=0))
+
+
 def _copy_by_row(table: Table, crew: Crew) -> None:
     table.by_row, columns = np.empty_like(table.by_column), codes_by_column(table)
     table.by_column_from = _CACHED_BYTES // (table.n_columns * table.width)

@@ -12,7 +12,7 @@ from weald.kernels.native.memory import aligned
 from weald.kernels.state import Table
 from weald.threads import Crew, spans
 
-_MOST_BUNDLED = 256  # cells
+MOST_BUNDLED = 256  # cells
 _ROWS_A_BUNDLED_CELL = 50  # with fewer, unbundling costs more than the bundle saves
 _ROWS_A_MERGED_CELL = 8  # with fewer, the shards' own histograms cost more than they save
 _SHARD_STRIP, _TASK_STRIP = 32, 16  # planes in a strip, by what a task fills
@@ -79,7 +79,7 @@ def lay_out(table: Table, fewest_rows: int, n_workers: int, crew: Crew) -> Layou
 
 def _bundle(table: Table, n_codes: np.ndarray) -> tuple[list[_Bundle], np.ndarray]:
     """Bundles of columns, and `[bundle, row]` cells. Each takes the next columns while it can."""
-    most_cells, n_rows = min(table.n_rows // _ROWS_A_BUNDLED_CELL, _MOST_BUNDLED), table.n_rows
+    most_cells, n_rows = min(table.n_rows // _ROWS_A_BUNDLED_CELL, MOST_BUNDLED), table.n_rows
     order = np.argsort(n_codes, kind="stable")
     waiting = order[2 * n_codes[order] <= most_cells].tolist()[::-1]
     cells, bundles = np.empty((len(waiting) // 2 + 1) * n_rows + 4, np.uint8), list[_Bundle]()

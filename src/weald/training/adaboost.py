@@ -10,11 +10,10 @@ from weald.kernels.grow import grow_trees
 from weald.kernels.routing import route
 from weald.kernels.state import Sampling
 from weald.threads import Crew
+from weald.training.losses import EPSILON, weighted_mean
 from weald.training.problem import Problem
 from weald.training.succession import Pace, at_work, exact_nursery, new_rows
 from weald.trees.ensemble import Ensemble
-
-EPSILON = float(np.finfo(float).eps)  # no weight or probability falls below it
 
 
 class Answers(NamedTuple):
@@ -33,17 +32,13 @@ class Verdict(NamedTuple):
 Judge = Callable[[Answers, np.ndarray, np.ndarray, float], Verdict]
 
 
-def _weighted_mean(values: np.ndarray, weights: np.ndarray) -> float:
-    return float(np.einsum("i,i", values, weights) / weights.sum())  # BLAS sums depend on threads
-
-
 def _misses(answers: Answers, y: np.ndarray) -> np.ndarray:
     return (answers.of_leaves.argmax(axis=1)[answers.leaves] != y).astype(float)
 
 
 def samme(answers: Answers, y: np.ndarray, weights: np.ndarray, rate: float) -> Verdict:
     misses, n_classes = _misses(answers, y), answers.of_leaves.shape[1]
-    error = _weighted_mean(misses, weights)
+    error = weighted_mean(misses, weights)
     if error <= 0:
         return Verdict(0.0, 1.0)
     if error >= 1 - 1 / n_classes:
@@ -61,7 +56,7 @@ def samme_votes(shares: np.ndarray) -> np.ndarray:
 
 
 def samme_r(answers: Answers, y: np.ndarray, weights: np.ndarray, rate: float) -> Verdict:
-    error, n_classes = _weighted_mean(_misses(answers, y), weights), answers.of_leaves.shape[1]
+    error, n_classes = weighted_mean(_misses(answers, y), weights), answers.of_leaves.shape[1]
     if error <= 0:
         return Verdict(0.0, 1.0)
     leaves = np.arange(len(answers.of_leaves))[answers.leaves]
@@ -81,7 +76,7 @@ def r2(shape: str, answers: Answers, y: np.ndarray, weights: np.ndarray, rate: f
     losses /= losses.max() or 1.0
     if shape != "linear":
         losses = losses**2 if shape == "square" else -np.expm1(-losses)
-    error = _weighted_mean(losses, weights)
+    error = weighted_mean(losses, weights)
     if error <= 0:
         return Verdict(0.0, 1.0)
     if error >= 0.5:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from weald.encoding.planes import MOST_BUNDLED
 from weald.kernels import pack
 from weald.kernels.histograms import choice, growth, rounding, scan, state
 from weald.kernels.native.compiler import Kernel
@@ -99,7 +100,7 @@ def _scanner(layout: state.Layout, most_levels: int) -> state.Scanner:
         split=Split(levels=levels),
         left=_cells(1),
         cells=_cells(int(np.diff(layout.tasks["cell"]).max())),
-        unbundled=_cells(256),
+        unbundled=_cells(MOST_BUNDLED),
         ordered=_cells(most_levels + 1),
         means=np.empty(most_levels + 1),
         keys=keys,

@@ -22,8 +22,14 @@ from weald.kernels.boosting.losses import (
 )
 from weald.training.problem import unit_of
 
-_EPSILON = float(np.finfo(float).eps)
+EPSILON = float(np.finfo(float).eps)  # no weight or probability falls below it
 _FARTHEST_START = 2.0**200
+
+
+def weighted_mean(values: np.ndarray, weights: np.ndarray) -> float:
+    """NaN without any weight. `np.dot` would go through BLAS, whose sums depend on its threads."""
+    total = float(weights.sum())
+    return float(np.einsum("i,i", values, weights)) / total if total else math.nan
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,7 @@ class Loss:
         """The raw scores of `[row, class]` probabilities, or of predictions."""
         if not self.is_of_classes:
             return (np.log(answers) if self.kind == TWEEDIE else answers).reshape(-1, 1)
-        shares = answers.clip(_EPSILON, 1 - _EPSILON)
+        shares = answers.clip(EPSILON, 1 - EPSILON)
         if self.kind == MULTINOMIAL:
             return np.log(shares) - np.log(shares).mean(axis=1, keepdims=True)
         log_odds = np.log(shares[:, 1:] / (1 - shares[:, 1:]))

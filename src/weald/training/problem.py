@@ -1,13 +1,12 @@
 """All that the trees of one fit share, in the form that the grower takes."""
 
-import functools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
 
-from weald.encoding.codes import twin_groups
+from weald.encoding.codes import most_levels, twin_groups
 from weald.kernels import (
     absolute_error,
     bags,
@@ -88,6 +87,7 @@ class Problem:
         if weights is not None:
             self.weight_unit = unit_of(weights)
             self.weights = np.maximum(weights / self.weight_unit, _LEAST_WEIGHT)
+        self.most_levels = most_levels(table)
         self.twin_groups = twin_groups(table, self.targets)
 
         by_row = self.targets.reshape(len(outputs), -1)
@@ -109,12 +109,6 @@ class Problem:
     def cost_of_a_tree(self, n_entries: int) -> int:
         depth = min(self.most_nodes(n_entries).bit_length() - 2, n_entries.bit_length())
         return n_entries * max(depth, 1) * (8 + 2 * self.limits.max_features)
-
-    @functools.cached_property
-    def most_levels(self) -> int:
-        """In a categorical column, with the missing one; 0 if there is no such column."""
-        n_codes = np.diff(self.table.value_starts) + 1
-        return int(n_codes[self.table.is_categorical != 0].max(initial=0))
 
     @property
     def has_wide_stats(self) -> bool:

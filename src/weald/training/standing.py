@@ -1,6 +1,5 @@
 """How a booster stands on some rows: their raw scores, losses and derivatives."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from weald.kernels.boosting.losses import MULTINOMIAL
 from weald.kernels.native.memory import aligned
 from weald.kernels.state import Table
 from weald.kernels.team import Team
-from weald.training.losses import Loss
+from weald.training.losses import Loss, weighted_mean
 
 
 class Sample(NamedTuple):
@@ -69,5 +68,4 @@ class Standing:
     def mean_loss(self, weights: np.ndarray | None = None) -> float:
         """NaN over no rows."""
         weights = self.scores.weights if weights is None else weights
-        total = float(weights.sum())
-        return float(np.einsum("i,i", weights, self.scores.losses)) / total if total else math.nan
+        return weighted_mean(self.scores.losses, weights)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from weald.encoding.codes import most_levels
 from weald.kernels import panel, routing, team
 from weald.kernels.native.memory import Addresses, aligned
 from weald.kernels.native.vectors import LANES
@@ -71,7 +72,7 @@ def new_rows(table: Table, members: Team, nursery: Nursery, n_shards: int = 0) -
     )
     n_blocks = min(-(-n_rows // _FEWEST_ROWS_A_BLOCK), most_blocks)
     n_shards, most_nodes = n_shards or min(members.n_workers, n_blocks), nursery.most_nodes + 8
-    most_levels = int((np.diff(table.value_starts)[table.is_categorical != 0] + 1).max(initial=0))
+    n_levels = most_levels(table)
     order, spare, leaves = np.empty((3, n_rows + 1), np.int32)
     scattered = np.zeros(n_rows * table.is_sparse, np.int32)
     return routing.Rows(
@@ -84,8 +85,8 @@ def new_rows(table: Table, members: Team, nursery: Nursery, n_shards: int = 0) -
         spare=spare,
         most_nodes=most_nodes,
         runs=np.empty(n_shards * most_nodes, routing.Run.dtype),
-        most_levels=most_levels,
-        goes_left=np.empty(n_shards * most_levels, np.int32),
+        most_levels=n_levels,
+        goes_left=np.empty(n_shards * n_levels, np.int32),
         moves=routing.moves(),
         chosen=aligned(n_shards * routing.STEPS_A_PASS, np.int32),
         scattered=scattered,

@@ -3,7 +3,7 @@ import itertools
 import os
 from pathlib import Path
 
-from benchmarks import first_fit, forests, histograms, paths, rounds
+from benchmarks import assessment, simulations, first_fit, forests, histograms, paths, rounds
 from benchmarks.tables import large_tables, load_tables
 from weald.threads import thread_count
 
@@ -15,6 +15,10 @@ SUITES = {
     "histograms": (histograms.run, True),
     "rounds": (rounds.run, True),
     "busy": (rounds.run_busy, False),
+    "simulations": (lambda *_: simulations.run(), False),
+    "spreads": (assessment.run_spreads, False),
+    "search": (assessment.run_search, False),
+    "assessment": (assessment.run_costs, False),
 }
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-import weald
+import weald.estimators
 
 X, Y = make_classification(
     300, 6, n_informative=2, n_redundant=0, class_sep=2, shuffle=False, random_state=1
@@ -44,12 +44,14 @@ def expected_failures(model):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks(list(map(small, weald.__all__)), expected_failed_checks=expected_failures)
+@parametrize_with_checks(
+    list(map(small, weald.estimators.__all__)), expected_failed_checks=expected_failures
+)
 def test_scikit_learns_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("name", weald.__all__)
+@pytest.mark.parametrize("name", weald.estimators.__all__)
 def test_parameters_and_defaults_are_scikit_learns(name):
     theirs = getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name)
     ours = inspect.signature(getattr(weald, name)).parameters
@@ -60,7 +62,7 @@ def test_parameters_and_defaults_are_scikit_learns(name):
             assert list(ours)[position] == parameter.name
 
 
-@pytest.mark.parametrize("name", weald.__all__)
+@pytest.mark.parametrize("name", weald.estimators.__all__)
 def test_help_documents_every_parameter(name):
     kind = getattr(weald, name)
     for parameter, default in kind().get_params().items():

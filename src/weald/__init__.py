@@ -4,17 +4,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from weald.assess.comparison import compare  # noqa: F401
+    from weald.assess.evaluation import evaluate  # noqa: F401
+    from weald.assess.search import EnsembleSearch  # noqa: F401
+    from weald.assess.stability import stability  # noqa: F401
     from weald.estimators import *  # noqa: F403
 
 __version__ = "0.1.0"
 
+# Numba and scikit-learn load on first use, so that the command starts at once.
+_HOMES = {
+    "EnsembleSearch": "assess.search",
+    "compare": "assess.comparison",
+    "evaluate": "assess.evaluation",
+    "stability": "assess.stability",
+}
+
 
 def __getattr__(name: str) -> Any:
-    # Numba and scikit-learn load on first use, so that the command starts at once.
-    if name == "__all__" or name[0].isupper():
-        estimators = import_module("weald.estimators")
-        if hasattr(estimators, name):
-            return getattr(estimators, name)
+    if name in _HOMES:
+        return getattr(import_module(f"weald.{_HOMES[name]}"), name)
+    if name == "__all__":
+        return [*import_module("weald.estimators").__all__, *_HOMES]
+    if name[0].isupper() and hasattr(estimators := import_module("weald.estimators"), name):
+        return getattr(estimators, name)
     raise AttributeError(f"module 'weald' has no attribute {name!r}")
 
 

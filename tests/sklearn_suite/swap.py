@@ -18,7 +18,7 @@ from weald.estimators.base import Model
 LEAST_SHARE_PASSED = 0.97
 tally, reached = Counter(), set()
 
-for name in weald.__all__:
+for name in weald.estimators.__all__:
     setattr(
         sklearn.tree if hasattr(sklearn.tree, name) else sklearn.ensemble,
         name,

@@ -83,7 +83,7 @@ class Schema:
         for index, levels in other.levels.items():
             if added := set(levels) - set(self.levels[index]):
                 raise ValueError(
-                    f"With warm_start, column {self._name(index)!r} may gain no level, but now "
+                    f"With warm_start, column {self.name(index)!r} may gain no level, but now "
                     f"has {reprlib.repr(in_label_order(added))}."
                 )
 
@@ -120,7 +120,7 @@ class Schema:
 
         def read_column(index: int) -> None:
             if index not in self.levels:
-                numbers[:, index] = as_numbers(columns[index], self._name(index))
+                numbers[:, index] = as_numbers(columns[index], self.name(index))
                 self._check_times(index, columns[index], numbers[:, index])
                 return
             positions, labels = factorize(columns[index])
@@ -141,7 +141,7 @@ class Schema:
             were_text = {isinstance(level, str) for level in (levels[0], levels[-1])}
             if not any(isinstance(label, str) in were_text for label in labels):
                 raise ValueError(
-                    f"Column {self._name(index)!r} had labels such as {levels[0]!r} at fit, "
+                    f"Column {self.name(index)!r} had labels such as {levels[0]!r} at fit, "
                     f"and now has labels such as {labels[0]!r}."
                 )
 
@@ -149,9 +149,9 @@ class Schema:
         """Nothing tells in what unit a number stands for a time."""
         if (index in self.times) != holds_times(column) and not np.isnan(numbers).all():
             then, now = ("times", "numbers") if index in self.times else ("numbers", "times")
-            raise ValueError(f"Column {self._name(index)!r} had {then} at fit, and now has {now}.")
+            raise ValueError(f"Column {self.name(index)!r} had {then} at fit, and now has {now}.")
 
-    def _name(self, index: int) -> Any:
+    def name(self, index: int) -> Any:
         return index if self.names is None else self.names[index]
 
 

@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from weald.encoding.labels import as_array, is_missing
+from weald.encoding.memo import table_of
 
 Source: TypeAlias = Any  # a Narwhals frame, a two-dimensional array or a CSR matrix
 Column: TypeAlias = nw.Series | np.ndarray
@@ -20,6 +21,7 @@ _MICROSECOND = datetime.timedelta(microseconds=1)
 
 def as_source(X: Any) -> Source:
     """X with at least one row and column."""
+    X = table_of(X)
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
         return X
     if issparse(X):

@@ -8,13 +8,13 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from weald.estimators.answers import Classifier, Regressor
-from weald.estimators.base import HasMembers, TrainingSet
+from weald.estimators.base import Given, HasMembers, TrainingSet
 from weald.estimators.foreign import seeded_copy
 from weald.estimators.growth import pose_problem
-from weald.estimators.meta import AS_GIVEN, OnABase
+from weald.estimators.meta import OnABase
 from weald.estimators.parameters import described, estimator, whole, words
 from weald.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
 from weald.threads import Crew, progress_bar, spans
@@ -47,26 +47,29 @@ class AdaBoost(HasMembers, OnABase):
     )
     _is_ensemble, _takes_several_targets = True, False
     _caches = "_members", "_votes"
+    _rounds_name = "n_estimators"
 
     n_estimators: int = 50
     learning_rate: float = 1.0
     n_jobs: int | None = None
     verbose: int = 0
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the members in turn. A row of weight zero is left out."""
-        self._fit_atomically(X, y, sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit the members in turn. A row of weight zero is left out.
+
+        No rows are held out, so `groups` have no effect.
+        """
+        self._fit_atomically(Given(X, y, sample_weight, groups))
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def _fit(self, given: Given) -> None:
         self._forget(*self._caches, "_ensemble", "_foreign")
         self.estimator_, tree = self._base(), self._engine_tree()
         self._seeds = member_seeds(self._draw_seed(), self.n_estimators)
         if tree is None:
-            X = validate_data(self, X, allow_nd=True, **AS_GIVEN)
-            self._fit_foreign(self._read_rows(X, y, sample_weight, None))
+            self._fit_foreign(self._read_as_given(given, False, allow_nd=True))
         else:
-            self._fit_trees(tree, self._read_training_set(X, y, sample_weight, tree))
+            self._fit_trees(tree, self._read_training_set(given, tree))
 
     def _fit_trees(self, tree: SingleTree, data: TrainingSet) -> None:
         crew, factors = self._crew(), data.kept(data.class_factors)
@@ -133,6 +136,10 @@ class AdaBoost(HasMembers, OnABase):
     def __len__(self) -> int:
         return len(self._foreign if self._is_foreign() else self._fitted_trees())
 
+    def _rounds_kept(self, most: int) -> int:
+        """By a fit that was allowed no more than `most`."""
+        return min(most, len(self))
+
     @property
     def _says(self) -> np.ndarray:
         """A lone member that was no better than chance still speaks."""
@@ -152,7 +159,7 @@ class AdaBoost(HasMembers, OnABase):
             return map(
                 self._answers, tree_outputs(self._fitted_trees(), self._read(X), self._crew())
             )
-        X = validate_data(self, X, reset=False, allow_nd=True, **AS_GIVEN)
+        X = self._read(X)
         return (self._ask(member, X) for member in self._foreign)
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:

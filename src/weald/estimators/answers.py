@@ -1,5 +1,6 @@
 """From the mean of the leaves' outputs to classes, probabilities and numbers."""
 
+import warnings
 from typing import Any, ClassVar
 
 import numpy as np
@@ -28,6 +29,9 @@ class Classifier(ClassifierMixin):
 
     def _read_target(self, y: Any, n_rows: int, goes_on: bool) -> Target:
         target = read_classes(y, n_rows, self._is_ensemble)
+        if n_rows > 20 and target.n_columns == 1 and len(target.classes[0]) > round(n_rows / 2):
+            message = "The number of unique classes is greater than 50% of the number of samples."
+            warnings.warn(f"{message} Is y a quantity?", UserWarning, stacklevel=7)
         if goes_on:
             return among_classes(target, self._classes())
         self._set_classes(target.classes)

@@ -1,8 +1,12 @@
 """What forests and bagging share: seeds and bags, warm starts, votes and out-of-bag results."""
 
+import copy
+import dataclasses
+import functools
+import math
 import warnings
-import zlib
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -10,15 +14,19 @@ from sklearn.utils.validation import check_is_fitted
 from weald.estimators.base import HasMembers, Model, TrainingSet
 from weald.estimators.growth import pose_problem
 from weald.estimators.out_of_bag import rows_to_score
-from weald.estimators.parameters import as_count, estimator
+from weald.estimators.parameters import as_count, described, estimator, whole, words
 from weald.estimators.tree import SingleTree, new_view
-from weald.training.averaging import grow_independently, out_of_bag_sums
+from weald.training.averaging import count_votes, grow_independently, in_bag_bits
+from weald.training.problem import Problem
 from weald.training.sampling import Bags, member_seeds
+from weald.training.tree_count import FIRST_COUNT, MOST_MEMBERS, TURNS, members_needed, next_count
 from weald.trees.edit import on_columns, voting
 from weald.trees.ensemble import Ensemble, join
+from weald.trees.predict import add_leaves
 
 # With this many draws for each row a bag is the weights themselves, and more only cost time.
 _MOST_DRAWS_A_ROW = 100
+_TRIAL_SHARE, _JUDGED_CELLS = 0.75, 2**22  # for n_estimators="auto"
 
 
 class Draw(NamedTuple):
@@ -28,6 +36,9 @@ class Draw(NamedTuple):
     seed: int
     columns: np.ndarray | None  # None for all
     checksum: int  # of the target, to tell whether a later fit has the same rows
+
+
+Grow = Callable[[Any, list[Draw]], None]  # adds to a model a member for each draw
 
 
 class Origin(NamedTuple):
@@ -47,6 +58,8 @@ class Averaging(HasMembers, Model):
         What the members are copies of, unfitted.
     estimators_ : list
         The members. Trees are views made on first use. They number the classes from 0.
+    n_estimators_ : int
+        The number of members, which 'auto' chose.
     estimators_samples_ : list of ndarray
         The rows that each member drew, made again on each use.
     oob_score_ : float
@@ -55,6 +68,13 @@ class Averaging(HasMembers, Model):
         With `oob_score`: each training row's probabilities, or for a regressor its prediction, by
         the members that left it out; NaN if none did.
     """
+    _parameters: ClassVar = described(
+        "n_estimators",
+        "How many members to fit. 'auto' adds members, up to 1,000, until all further ones would "
+        "lower the squared error or Brier score by under 1%.",
+        whole(1),
+        words("auto"),
+    )
     _is_ensemble = True
     _caches = "_members", "_packed_members", "_hard_votes"
 
@@ -76,7 +96,8 @@ class Averaging(HasMembers, Model):
             self._seed, self._n_seeds = self._draw_seed(), 0
             self._draws: list[Draw] = []
             return False
-        if self.n_estimators < len(self):
+        self._fitted_draws()  # which follows edits to the members
+        if self.n_estimators != "auto" and self.n_estimators < len(self):
             raise ValueError(
                 f"n_estimators={self.n_estimators} must be larger or equal to "
                 f"len(estimators_)={len(self)} when warm_start==True"
@@ -100,43 +121,92 @@ class Averaging(HasMembers, Model):
         if n_draws >= 2**31:
             raise ValueError(f"max_samples comes to {n_draws:,} draws; the limit is 2**31 - 1.")
         n_draws = n_draws if self.bootstrap else min(n_draws, n_rows)
-        return Bags(n_rows, n_draws, bool(self.bootstrap), weights, data.rows)
+        bags = Bags(n_rows, n_draws, bool(self.bootstrap), weights, data.rows, data.kept_groups)
+        if bags.leaves_rows_out and bags.groups is not None and not bags.groups.any():
+            raise ValueError("All rows are in one group, so there is nothing to draw from.")
+        return bags
 
-    def _new_draws(self, data: TrainingSet, bags: Bags) -> list[Draw]:
+    def _add_members(self, data: TrainingSet, bags: Bags, grow: Grow) -> None:
+        """Up to `n_estimators`."""
+        count = self.n_estimators
+        if count == "auto" and bags.leaves_rows_out:
+            count = self._grow_enough(data, bags, grow)
+        elif count == "auto":  # no row is ever left out, so a trial on most of the rows decides
+            trial = copy.copy(self)
+            trial._draws, fewer = [], max(int(_TRIAL_SHARE * bags.n_rows), 1)
+            trial._grow_to(FIRST_COUNT, dataclasses.replace(bags, n_draws=fewer), grow)
+            count = math.ceil(min(max(trial._members_needed(data), FIRST_COUNT), MOST_MEMBERS))
+        self._grow_to(count, bags, grow)
+
+    def _grow_enough(self, data: TrainingSet, bags: Bags, grow: Grow) -> int:
+        if self._draws and not self._has_one_table():
+            raise ValueError("n_estimators='auto' needs the rows of the earlier members.")
+        count = max(FIRST_COUNT, len(self._draws))
+        while True:
+            self._grow_to(count, bags, grow)
+            if (more := next_count(count, self._members_needed(data))) <= count:
+                return count
+            count = more
+
+    def _members_needed(self, data: TrainingSet) -> float:
+        n_rows, width = len(data.target.values), data.target.outputs(slice(1)).size
+        n_judged = min(_JUDGED_CELLS // (TURNS * width + data.X.size // n_rows) + 1000, n_rows)
+        rows = np.sort(np.random.default_rng(0).choice(n_rows, n_judged, replace=False))
+        in_bag = self._in_bag(n_rows, rows)
+        return members_needed(
+            self._turn_sums(data.X[rows], TURNS, in_bag),
+            count_votes(in_bag, n_judged, TURNS),
+            data.target.outputs(rows),
+            np.ones(n_judged) if data.sample_weight is None else data.sample_weight[rows],
+        )
+
+    def _grow_to(self, count: int, bags: Bags, grow: Grow) -> None:
+        if count <= len(self._draws):
+            return
         used = self._n_seeds  # more than the members, if some were removed
-        self._n_seeds += self.n_estimators - len(self._draws)
+        self._n_seeds += count - len(self._draws)
         seeds = member_seeds(self._seed, self._n_seeds)[used:].tolist()
-        checksum = zlib.crc32(data.target.values.data)
-        return [Draw(bags, seed, self._draw_columns(seed), checksum) for seed in seeds]
+        checksum = self._background.checksum
+        draws = [Draw(bags, seed, self._draw_columns(seed), checksum) for seed in seeds]
+        grow(self, draws)
+        self._draws = self._draws + draws
+
+    def _has_one_table(self) -> bool:
+        return {draw.checksum for draw in self._draws} == {self._background.checksum}
 
     def _draw_columns(self, seed: int) -> np.ndarray | None:
         return None
 
-    def _add_trees(
+    def _tree_grower(
         self,
         tree: SingleTree,
         data: TrainingSet,
-        draws: list[Draw],
         copy_weights: np.ndarray | None,
         reweigh: Any = None,
-    ) -> None:
-        """Grow a tree like `tree` for each of `draws`, which all have the same bags."""
-        if not draws:
-            return
-        crew, seeds = self._crew(), np.array([draw.seed for draw in draws])
-        columns = None if draws[0].columns is None else np.array([d.columns for d in draws])
-        n_usable = self.n_features_in_ if columns is None else columns.shape[1]
-        problem = pose_problem(tree, data, copy_weights, self._schema, n_usable, crew)
-        grown = grow_independently(problem, draws[0].bags, seeds, crew, columns, reweigh)
-        self._ensemble: Ensemble = join([self._fitted_trees(), grown]) if self._draws else grown
-        self._tree, self._draws = tree, self._draws + draws
-        self._forget(*self._caches)
+    ) -> Grow:
+        """Of trees like `tree`. It encodes the table once, however often it is called."""
+        crew = self._crew()
+
+        @functools.cache
+        def problem(n_usable_columns: int) -> Problem:
+            return pose_problem(tree, data, copy_weights, self._schema, n_usable_columns, crew)
+
+        def grow(model: Averaging, draws: list[Draw]) -> None:
+            seeds = np.array([draw.seed for draw in draws])
+            columns = None if draws[0].columns is None else np.array([d.columns for d in draws])
+            posed = problem(self.n_features_in_ if columns is None else columns.shape[1])
+            grown = grow_independently(posed, draws[0].bags, seeds, crew, columns, reweigh)
+            model._ensemble = join([model._fitted_trees(), grown]) if model._draws else grown
+            model._tree = tree
+            model._forget(*self._caches)
+
+        return grow
 
     def _score_out_of_bag(self, data: TrainingSet) -> None:
         self._forget("oob_score_", self._out_of_bag_name)
         if not self.oob_score:
             return
-        if {draw.checksum for draw in self._draws} != {zlib.crc32(data.target.values.data)}:
+        if not self._has_one_table():
             raise ValueError("oob_score needs the rows that the earlier members were fitted on.")
         classes = data.target.classes
         if len(classes) > 1 and max(map(len, classes)) > 2 and not callable(self.oob_score):
@@ -144,12 +214,13 @@ class Averaging(HasMembers, Model):
                 "The type of target cannot be used to compute OOB estimates: accuracy has no "
                 "meaning for several columns of many classes. Pass a function as oob_score."
             )
-        sums, votes = self._out_of_bag_sums(data.X)
+        in_bag = self._in_bag(n_rows := len(data.target.values))
+        sums, votes = self._turn_sums(data.X, 1, in_bag)[:, 0], count_votes(in_bag, n_rows)[:, 0]
         answers = self._answers(sums / np.where(votes > 0, votes, np.nan)[:, None])
         setattr(
             self, self._out_of_bag_name, _stacked(answers) if type(answers) is list else answers
         )
-        scored = rows_to_score(data, self._draws[-1].bags.weights, votes > 0)
+        scored = rows_to_score(data, self._draws[-1].bags, votes > 0)
         self.oob_score_ = np.nan
         if scored is not None:
             metric = self.oob_score if callable(self.oob_score) else self._default_score
@@ -157,9 +228,15 @@ class Averaging(HasMembers, Model):
                 self._truth(data.target)[scored], self._decide(answers)[scored]
             )
 
-    def _out_of_bag_sums(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        draws = [(draw.bags, draw.seed) for draw in self._draws]
-        return out_of_bag_sums(self._predicting_trees(), X, draws, self._crew())
+    def _in_bag(self, n_rows: int, rows: Any = slice(None)) -> np.ndarray:
+        draws = [(draw.bags, draw.seed) for draw in self._fitted_draws()]
+        return in_bag_bits(draws, n_rows, self._crew(), rows)
+
+    def _turn_sums(self, X: Any, n_turns: int, in_bag: np.ndarray | None) -> np.ndarray:
+        """`[row, turn, output]` sums of the members, in rotation, less those that drew the row."""
+        trees = self._predicting_trees()
+        totals = np.zeros((X.shape[0], n_turns, trees.n_outputs))
+        return add_leaves(trees, X, totals, self._crew(), in_bag)
 
     # Members
 
@@ -226,6 +303,10 @@ class Averaging(HasMembers, Model):
 
     def __len__(self) -> int:
         return len(self._fitted_draws())
+
+    @property
+    def n_estimators_(self) -> int:
+        return len(self)
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:

@@ -15,13 +15,14 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from weald.estimators import tree as trees
 from weald.estimators.answers import Classifier, Regressor
-from weald.estimators.averaging import Averaging
-from weald.estimators.foreign import answer, answer_out_of_bag, each_member, fit_member
-from weald.estimators.meta import AS_GIVEN, OnABase
+from weald.estimators.averaging import Averaging, Draw, Grow
+from weald.estimators.base import Given, TrainingSet
+from weald.estimators.foreign import answer, answer_left_out, each_member, fit_member
+from weald.estimators.meta import OnABase
 from weald.estimators.parameters import (
     NONE,
     as_count,
@@ -51,53 +52,67 @@ class Bagging(OnABase, Averaging):
         whole(1),
         share(),
     )
-    n_estimators: int = dataclasses.field(default=10, kw_only=False)
+    n_estimators: Any = dataclasses.field(default=10, kw_only=False)
     max_features: float = 1.0
     bootstrap_features: bool = False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
-        """Fit the members. Rows are drawn in proportion to their weights.
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **fit_params: Any
+    ) -> Self:
+        """Fit the members. Rows are drawn in proportion to their weights, or as whole `groups`.
 
         `fit_params` reach the base estimator under metadata routing.
         """
-        self._fit_atomically(X, y, sample_weight, fit_params)
+        self._fit_atomically(Given(X, y, sample_weight, groups), fit_params)
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, fit_params: dict[str, Any]) -> None:
+    def _fit(self, given: Given, fit_params: dict[str, Any]) -> None:
         if self.warm_start and self.oob_score:
             raise ValueError("Out of bag estimate only available if warm_start=False")
         goes_on, tree = self._goes_on(), self._engine_tree()
+        if given.groups is not None and self._base_asks_for("groups"):
+            fit_params = fit_params | {"groups": given.groups}
         params = self._routed("fit", "fit", fit_params)
         if goes_on and (tree is None) == ("_ensemble" in self.__dict__):
             raise ValueError("With warm_start, the base cannot change between a tree and another.")
         if tree is not None:
-            data = self._read_training_set(X, y, sample_weight, tree, goes_on)
+            data = self._read_training_set(given, tree, goes_on)
         else:
-            X = validate_data(self, X, reset=not goes_on, **AS_GIVEN)
-            data = self._read_rows(X, y, sample_weight, None, goes_on)
-        if sample_weight is not None and not self.bootstrap:
+            data = self._read_as_given(given, goes_on)
+        if data.sample_weight is not None and data.groups is None and not self.bootstrap:
             warnings.warn(
                 f"When fitting {type(self).__name__} with sample_weight it is recommended to use "
                 "bootstrap=True: without it, weights only decide which rows are drawn.",
                 UserWarning,
                 stacklevel=4,
             )
-        draws = self._new_draws(data, self._bags(data, data.kept(data.sample_weight)))
-        self.estimator_ = self._base()
+        bags, self.estimator_ = self._bags(data, data.kept(data.sample_weight)), self._base()
         if tree is not None:
             self._forget("_foreign")
-            self._add_trees(tree, data, draws, data.kept(data.class_factors))
+            grow = self._tree_grower(tree, data, data.kept(data.class_factors))
         else:
-            y = data.target.values.astype(np.intp) if data.target.classes else data.target.values
-            base, takes_weights = self._base_for_positions(), self._base_takes_weights()
-            tasks = [(base, draw, X, y, takes_weights, params) for draw in draws]
-            members = list(self.estimators_) if goes_on else []
+            grow = self._foreign_grower(data, params)
+        self._add_members(data, bags, grow)
+        self._score_out_of_bag(data)
+
+    def _foreign_grower(self, data: TrainingSet, params: dict[str, Any]) -> Grow:
+        y = data.target.values.astype(np.intp) if data.target.classes else data.target.values
+        base, takes_weights = self._base_for_positions(), self._base_takes_weights()
+        if data.groups is not None and data.sample_weight is not None and not takes_weights:
+            raise ValueError(
+                f"With groups the base gets the weights, and {type(base).__name__} takes none."
+            )
+
+        def grow(model: Bagging, draws: list[Draw]) -> None:
+            tasks = [(base, draw, data.X, y, takes_weights, params) for draw in draws]
+            members = list(model._foreign) if model._draws else []
             with progress_bar("Fitting members" if self.verbose else None, len(tasks)) as show:
                 for done, member in enumerate(each_member(fit_member, tasks, self.n_jobs), 1):
                     members.append(member)
                     show(done)
-            self._foreign, self._draws = members, self._draws + draws
-        self._score_out_of_bag(data)
+            model._foreign = members
+
+        return grow
 
     def _draw_columns(self, seed: int) -> np.ndarray | None:
         n_columns = self.n_features_in_
@@ -120,9 +135,13 @@ class Bagging(OnABase, Averaging):
                 base.set_params(**{name: by_position(value, self.classes_)})
         return base
 
+    def _base_asks_for(self, name: str) -> bool:
+        is_routed = get_config()["enable_metadata_routing"]
+        return is_routed and bool(get_routing_for_object(self._base()).consumes("fit", [name]))
+
     def _base_takes_weights(self) -> bool:
         if get_config()["enable_metadata_routing"]:
-            return bool(get_routing_for_object(self._base()).consumes("fit", ["sample_weight"]))
+            return self._base_asks_for("sample_weight")
         return has_fit_parameter(self._base(), "sample_weight")
 
     # Members
@@ -171,7 +190,7 @@ class Bagging(OnABase, Averaging):
         params = self._routed(caller, method, params)
         if not self._is_foreign():
             return self._answers(self._mean_outputs(X))
-        X = validate_data(self, X, reset=False, **AS_GIVEN)
+        X = self._read(X)
         n_classes = 0 if method == "decision_function" else getattr(self, "n_classes_", 0)
         pairs = zip(self._foreign, self._draws, strict=True)
         tasks = [(member, draw, X, method, n_classes, params) for member, draw in pairs]
@@ -180,17 +199,18 @@ class Bagging(OnABase, Averaging):
             return functools.reduce(np.logaddexp, answers) - np.log(len(tasks))
         return functools.reduce(np.add, answers) / len(tasks)
 
-    def _out_of_bag_sums(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _turn_sums(self, X: Any, n_turns: int, in_bag: np.ndarray | None) -> np.ndarray:
         if not self._is_foreign():
-            return super()._out_of_bag_sums(X)
+            return super()._turn_sums(X, n_turns, in_bag)
         n_classes, method = getattr(self, "n_classes_", 0), self._member_method("predict")
-        sums, votes = np.zeros((X.shape[0], n_classes or self.n_outputs_)), np.zeros(X.shape[0])
-        pairs = zip(self._foreign, self._draws, strict=True)
-        tasks = [(member, draw, X, method, n_classes) for member, draw in pairs]
-        for rows, answers in each_member(answer_out_of_bag, tasks, self.n_jobs):
-            sums[rows] += answers
-            votes[rows] += 1
-        return sums, votes
+        sums = np.zeros((X.shape[0], n_turns, n_classes or self.n_outputs_))
+        tasks = [
+            (member, draw, X, method, n_classes, None if in_bag is None else in_bag[at])
+            for at, (member, draw) in enumerate(zip(self._foreign, self._draws, strict=True))
+        ]
+        for at, (rows, answers) in enumerate(each_member(answer_left_out, tasks, self.n_jobs)):
+            sums[rows, at % n_turns] += answers
+        return sums[:, :, 1:] if n_classes == 2 else sums
 
 
 def _base_has_decision_function(bagging: Bagging) -> bool:

@@ -8,14 +8,25 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from weald.encoding.memo import recall
 from weald.encoding.schema import Schema
 from weald.encoding.sources import Source, as_source
+from weald.estimators.background import Background
 from weald.estimators.parameters import check_parameters, estimator
-from weald.estimators.targets import class_factors, read_weights
+from weald.estimators.targets import class_factors, numbered, read_groups, read_weights
 from weald.threads import Crew
 from weald.training.problem import Target
 from weald.trees.ensemble import Ensemble
 from weald.trees.predict import leaf_sums
+
+
+class Given(NamedTuple):
+    """The arguments that every `fit` takes."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+    groups: Any
 
 
 class TrainingSet(NamedTuple):
@@ -24,6 +35,8 @@ class TrainingSet(NamedTuple):
     sample_weight: np.ndarray | None
     class_factors: np.ndarray | None
     rows: np.ndarray | None  # those with any weight, if not all; the others leave no trace
+    groups: np.ndarray | None = None
+    memo: Any = None  # X as it was given
 
     @property
     def n_rows(self) -> int:
@@ -31,6 +44,12 @@ class TrainingSet(NamedTuple):
 
     def kept(self, array: Any) -> Any:
         return array if array is None or self.rows is None else array[self.rows]
+
+    @property
+    def kept_groups(self) -> np.ndarray | None:
+        if self.groups is None or self.rows is None:
+            return self.groups
+        return numbered(self.groups[self.rows])
 
     @property
     def weights(self) -> np.ndarray | None:
@@ -70,8 +89,11 @@ class Model(BaseEstimator):
     """
     _is_ensemble: ClassVar[bool] = False
     _takes_several_targets: ClassVar[bool] = True
+    _takes_groups: ClassVar[bool] = True
     # Attributes that are made on demand from the others, and are not pickled.
     _caches: ClassVar[tuple[str, ...]] = ()
+    # Under metadata routing, a splitter's groups come here only if asked for.
+    __metadata_request__fit: ClassVar = {"groups": False}
 
     random_state: Any = None
 
@@ -104,12 +126,10 @@ class Model(BaseEstimator):
         for name in names:
             self.__dict__.pop(name, None)
 
-    def _read_rows(
-        self, X: Any, y: Any, sample_weight: Any, class_weight: Any, goes_on: bool = False
-    ) -> TrainingSet:
-        """The target and the weights, beside X as it was given. A fit that `goes_on` adds trees."""
+    def _read_rows(self, X: Any, given: Given, class_weight: Any, goes_on: bool) -> TrainingSet:
         n_rows, factors = X.shape[0], None
-        target, weights = self._read_target(y, n_rows, goes_on), read_weights(sample_weight, n_rows)
+        target = self._read_target(given.y, n_rows, goes_on)
+        weights = read_weights(given.sample_weight, n_rows)
         if target.n_columns > 1 and not self._takes_several_targets:
             raise ValueError(f"y should be a 1d array, not one of shape {target.values.shape}.")
         if goes_on and target.n_columns != self.n_outputs_:
@@ -122,7 +142,13 @@ class Model(BaseEstimator):
             if not has_weight.any():
                 raise ValueError("class_weight leaves no row with a non-zero weight.")
         rows = None if has_weight.all() else np.flatnonzero(has_weight)
-        return TrainingSet(X, target, weights, factors, rows)
+        groups = read_groups(given.groups, n_rows)
+        return TrainingSet(X, target, weights, factors, rows, groups, given.X)
+
+    def _remember(self, data: TrainingSet, goes_on: bool) -> TrainingSet:
+        new = Background.of(data.X, data.target, data.sample_weight, data.rows)
+        self._background: Background = new.after(self._background) if goes_on else new
+        return data
 
     def _class_factors(
         self, class_weight: Any, target: Target, sample_weight: np.ndarray | None
@@ -131,22 +157,25 @@ class Model(BaseEstimator):
         shares = None if sample_weight is None else np.sign(sample_weight)
         return class_factors(class_weight, target, shares)
 
-    def _read_training_set(
-        self, X: Any, y: Any, sample_weight: Any, tree: Any, goes_on: bool = False
-    ) -> TrainingSet:
-        """All as numbers, under the `categorical_features` and `class_weight` of `tree`."""
-        source = as_source(X)
+    def _read_training_set(self, given: Given, tree: Any, goes_on: bool = False) -> TrainingSet:
+        """All as numbers, under the `categorical_features` and `class_weight` of `tree`.
+
+        A fit that `goes_on` adds trees.
+        """
+        source, chosen = as_source(given.X), tree.categorical_features
         self._check_columns(source, reset=not goes_on)
-        data = self._read_rows(
-            source, y, sample_weight, getattr(tree, "class_weight", None), goes_on
+        data = self._read_rows(source, given, getattr(tree, "class_weight", None), goes_on)
+        schema, numbers = recall(
+            given.X,
+            ("schema", chosen, data.rows),
+            lambda: Schema.learn(source, chosen, data.rows, self._crew()),
         )
-        schema, numbers = Schema.learn(source, tree.categorical_features, data.rows, self._crew())
         if goes_on:
             self._schema.check_covers(schema)
             numbers = self._schema.read(source, self._crew()) if schema.levels else numbers
         else:
             self._set_schema(schema)
-        return data._replace(X=numbers)
+        return self._remember(data._replace(X=numbers), goes_on)
 
     def _set_schema(self, schema: Schema) -> None:
         self._schema, self.categories_, self.n_features_in_ = (
@@ -183,7 +212,7 @@ class Model(BaseEstimator):
             return X
         source = as_source(X)
         self._check_columns(source, reset=False)
-        return schema.read(source, self._crew())
+        return recall(X, schema, lambda: schema.read(source, self._crew()))
 
     def _crew(self) -> Crew:
         return Crew(self.__dict__.get("n_jobs"), bool(self.__dict__.get("verbose")))

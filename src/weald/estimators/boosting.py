@@ -5,10 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from weald.encoding.codes import encode
 from weald.estimators.answers import Classifier, Regressor
 from weald.estimators.base import Model, TrainingSet
-from weald.estimators.growth import pose_problem
+from weald.estimators.growth import encoded, pose_problem
 from weald.estimators.parameters import estimator
 from weald.estimators.tree import DecisionTreeRegressor
 from weald.threads import progress_bar
@@ -46,6 +45,7 @@ class Boosting(Model):
     _is_ensemble, _takes_several_targets = True, False
     _caches: ClassVar[tuple[str, ...]] = ("_shrunk", "_members", "_known")
     _rounds_name: ClassVar[str]
+    __metadata_request__fit: ClassVar = {"cv": False}
 
     learning_rate: float = 0.1
     subsample: float = 1.0
@@ -104,16 +104,19 @@ class Boosting(Model):
         for data, raw in parts:
             table, weights = problem.table, problem.weights
             if data is not training:
-                table = encode(
-                    data.kept(data.X), self._schema.is_categorical, None, crew, by_row=False
-                )
+                table = encoded(data, self._schema, None, crew, by_row=False)
                 weights = np.empty(0) if data.weights is None else _scaled(data.weights)
             if rounds.start:
                 raw = add_leaves(self._predicting_trees(), data.kept(data.X), raw, crew)
             samples.append(Sample(table, data.kept(data.target.values), weights, raw))
 
         schedule = Schedule(
-            self._seed, rounds, self.learning_rate, self.subsample, watcher.keeps_losses
+            self._seed,
+            rounds,
+            self.learning_rate,
+            self.subsample,
+            watcher.keeps_losses,
+            training.kept_groups,
         )
         booster = Booster(problem, self._loss, samples, schedule, restraints, crew)
         self._earlier = [self._ensemble] if rounds.start else []
@@ -137,6 +140,10 @@ class Boosting(Model):
         n_new = len(self._ensemble) // self.n_trees_per_iteration_ - len(self._rates)
         self._rates = np.append(self._rates, [self.learning_rate] * n_new)
         self._forget(*self._caches)
+
+    def _rounds_kept(self, most: int) -> int:
+        """By a fit that was allowed no more than `most`."""
+        return min(most, len(self._rates))
 
     # Results
 

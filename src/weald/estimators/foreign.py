@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
 from weald.estimators.averaging import Draw
-from weald.training.averaging import is_in_bag
+from weald.training.averaging import is_left_out
 
 
 def each_member(
@@ -36,12 +36,11 @@ def fit_member(
 ) -> Any:
     """A member that takes weights sees all rows, each weighing its copies; others see the draws."""
     member = seeded_copy(base, draw.seed)
-    rows = draw.bags.samples(draw.seed)
     if takes_weights:
-        member.fit(
-            _own_columns(X, draw), y, **params, sample_weight=np.bincount(rows, None, len(y))
-        )
+        weights = draw.bags.in_table(draw.bags.copies(draw.seed) * draw.bags.copy_weights, len(y))
+        member.fit(_own_columns(X, draw), y, **params, sample_weight=weights)
     else:
+        rows = draw.bags.samples(draw.seed)
         drawn = {name: _of_rows(value, rows, len(y)) for name, value in params.items()}
         member.fit(_own_columns(X[rows], draw), y[rows], **drawn)
     return member
@@ -70,10 +69,11 @@ def answer(
     return full
 
 
-def answer_out_of_bag(
-    member: Any, draw: Draw, X: Any, method: str, n_classes: int
+def answer_left_out(
+    member: Any, draw: Draw, X: Any, method: str, n_classes: int, in_bag: np.ndarray | None
 ) -> tuple[np.ndarray, Any]:
-    rows = np.flatnonzero(~is_in_bag(draw.bags, draw.seed, X.shape[0]))
+    n_rows = X.shape[0]
+    rows = np.arange(n_rows) if in_bag is None else np.flatnonzero(is_left_out(in_bag, n_rows))
     if len(rows) == 0:
         return rows, 0.0
     return rows, answer(member, draw, X[rows], method, n_classes, {}).reshape(len(rows), -1)

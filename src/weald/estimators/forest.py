@@ -9,6 +9,7 @@ import numpy as np
 
 from weald.estimators.answers import Classifier, Regressor
 from weald.estimators.averaging import Averaging
+from weald.estimators.base import Given
 from weald.estimators.growth import TreeShape, shape_of
 from weald.estimators.parameters import NONE, estimator, instance, with_options, words
 from weald.estimators.targets import class_factors
@@ -30,14 +31,14 @@ class Forest(Averaging, TreeShape):
 
     _tree_type: ClassVar[type[SingleTree]]
 
-    n_estimators: int = dataclasses.field(default=100, kw_only=False)
+    n_estimators: Any = dataclasses.field(default=100, kw_only=False)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees. A row of weight zero is left out."""
-        self._fit_atomically(X, y, sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Grow the trees. A row of weight zero is left out. Bags draw whole `groups`, if given."""
+        self._fit_atomically(Given(X, y, sample_weight, groups))
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def _fit(self, given: Given) -> None:
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError(
                 "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
@@ -56,14 +57,14 @@ class Forest(Averaging, TreeShape):
         balances_bags = class_weight == "balanced_subsample" and self.bootstrap
         reading = self.estimator
         reading.class_weight = None if balances_bags else class_weight
-        data = self._read_training_set(X, y, sample_weight, reading, goes_on)
+        data = self._read_training_set(given, reading, goes_on)
 
         weights, reweigh = data.weights, None
         if balances_bags:
             reweigh = functools.partial(balancing_factors, data.kept(data.target.values))
         bags = self._bags(data, weights if self.bootstrap else None)
-        draws, copy_weights = self._new_draws(data, bags), None if self.bootstrap else weights
-        self._add_trees(tree, data, draws, copy_weights, reweigh)
+        grow = self._tree_grower(tree, data, None if self.bootstrap else weights, reweigh)
+        self._add_members(data, bags, grow)
         self.estimator_ = tree
         self._score_out_of_bag(data)
 

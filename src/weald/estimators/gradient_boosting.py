@@ -11,8 +11,9 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
+from weald.encoding.memo import table_of
 from weald.encoding.sources import as_source
-from weald.estimators.base import HasMembers, TrainingSet
+from weald.estimators.base import Given, HasMembers, TrainingSet
 from weald.estimators.boosting import BoostedClassifier, BoostedRegressor, Boosting, Watcher
 from weald.estimators.growth import TreeShape, candidate_count, shape_of
 from weald.estimators.hold_out import hold_out
@@ -151,21 +152,32 @@ class GradientBoosting(HasMembers, Boosting, TreeShape):
     n_iter_no_change: int | None = None
     tol: float = 1e-4
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, monitor: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        monitor: Any = None,
+        *,
+        groups: Any = None,
+        cv: Any = None,
+    ) -> Self:
         """Grow the trees. A row of weight zero is left out.
+
+        Subsamples and early stopping keep `groups` whole, and the latter follows a splitter `cv`.
 
         `monitor(round, model, variables)` is called after each round, and ends the fit by returning
         True. The variables are `i`, `X`, `y`, `sample_weight` and `raw_predictions`.
         """
-        self._fit_atomically(X, y, sample_weight, monitor)
+        self._fit_atomically(Given(X, y, sample_weight, groups), monitor, cv)
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, monitor: Any) -> None:
+    def _fit(self, given: Given, monitor: Any, cv: Any) -> None:
         goes_on, tree = self._goes_on(), DecisionTreeRegressor(**shape_of(self))
-        data = self._read_training_set(X, y, sample_weight, self, goes_on)
+        X, data = given.X, self._read_training_set(given, self, goes_on)
         loss, sets = self._choose_loss(data, goes_on), [data]
         if self.n_iter_no_change is not None:
-            sets = hold_out(data, self.validation_fraction, self._seed)
+            sets = hold_out(data, self.validation_fraction, self._seed, cv)
         self._set_loss(loss, sets[0], goes_on)
         if not goes_on:
             self._forget(*_OUT_OF_BAG, "oob_score_", "train_score_")
@@ -212,10 +224,10 @@ class GradientBoosting(HasMembers, Boosting, TreeShape):
         if self._init == "zero":
             return np.zeros((n_rows, self.n_trees_per_iteration_))
         if not is_classifier(self):
-            return self._loss.link(np.array(self._init.predict(X), float))
+            return self._loss.link(np.array(self._init.predict(table_of(X)), float))
         shares = np.zeros((n_rows, self.n_classes_))
         seen = getattr(self._init, "classes_", np.arange(self.n_classes_))
-        shares[:, np.asarray(seen, np.intp)] = self._init.predict_proba(X)
+        shares[:, np.asarray(seen, np.intp)] = self._init.predict_proba(table_of(X))
         return self._loss.link(shares)
 
     @property

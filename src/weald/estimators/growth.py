@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from weald.encoding.codes import encode
+from weald.encoding.memo import recall
 from weald.encoding.schema import Schema
 from weald.estimators.base import Model, TrainingSet
 from weald.estimators.parameters import as_count, estimator
-from weald.kernels.state import Limits
+from weald.kernels.state import Limits, Table
 from weald.threads import Crew
 from weald.training.problem import CRITERIA, Problem, Target
 
@@ -75,8 +76,18 @@ def pose_problem(
         min_decrease=tree.min_impurity_decrease,
         prune_below=tree.ccp_alpha,
     )
-    table = encode(data.kept(data.X), schema.is_categorical, tree.max_bins, crew, kind.reads_rows)
+    table = encoded(data, schema, tree.max_bins, crew, kind.reads_rows)
     return kind(table, target, copy_weights, limits, signs)
+
+
+def encoded(
+    data: TrainingSet, schema: Schema, max_bins: int | None, crew: Crew, by_row: bool
+) -> Table:
+    return recall(
+        data.memo,
+        (schema, data.rows, max_bins, by_row),
+        lambda: encode(data.kept(data.X), schema.is_categorical, max_bins, crew, by_row),
+    )
 
 
 def _check_counts(y: np.ndarray) -> None:

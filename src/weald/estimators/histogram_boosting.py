@@ -11,7 +11,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils.validation import check_is_fitted
 
 from weald.encoding.sources import as_source
-from weald.estimators.base import TrainingSet
+from weald.estimators.base import Given, TrainingSet
 from weald.estimators.boosting import BoostedClassifier, BoostedRegressor, Boosting, Watcher
 from weald.estimators.hold_out import hold_out
 from weald.estimators.parameters import (
@@ -108,10 +108,10 @@ class _Stopper(Watcher):
             and max(recent[-patience:]) <= recent[-patience - 1] + self.model.tol
         )
 
-    def best_round(self) -> int:
-        """The last of the best, among this fit's rounds and the model that it started from."""
-        candidates = np.array(self.deciding[max(self.first_round, 1) :])
-        return len(self.deciding) - 1 - int(candidates[::-1].argmax())
+
+def _best_round(scores: Any, first: int) -> int:
+    """The last of the best, from round `first` on, and never the model without trees."""
+    return len(scores) - 1 - int(np.argmax(scores[max(first, 1) :][::-1]))
 
 
 @estimator
@@ -190,16 +190,22 @@ class HistGradientBoosting(Boosting):
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
+        groups: Any = None,
+        cv: Any = None,
     ) -> Self:
-        """Grow the trees. A row of weight zero is left out. Early stopping watches `X_val`."""
-        self._fit_atomically(X, y, sample_weight, X_val, y_val, sample_weight_val)
+        """Grow the trees. A row of weight zero is left out.
+
+        Early stopping watches `X_val`, or else sets rows aside in the way of a splitter `cv`. That
+        and subsamples keep `groups` whole.
+        """
+        self._fit_atomically(
+            Given(X, y, sample_weight, groups), X_val, y_val, sample_weight_val, cv
+        )
         return self
 
-    def _fit(
-        self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any, weights_val: Any
-    ) -> None:
+    def _fit(self, given: Given, X_val: Any, y_val: Any, weights_val: Any, cv: Any) -> None:
         goes_on = self._goes_on()
-        data = self._read_training_set(X, y, sample_weight, self, goes_on)
+        X, data = given.X, self._read_training_set(given, self, goes_on)
         parts = [(X, data)]
         if X_val is not None or y_val is not None:
             parts.append((X_val, self._read_validation_set(X_val, y_val, weights_val)))
@@ -209,7 +215,7 @@ class HistGradientBoosting(Boosting):
         if self.do_early_stopping_ and len(parts) == 1 and self.validation_fraction is not None:
             # Drawn as scikit-learn draws it, so that both watch the same rows.
             seed = np.random.RandomState(self._seed).randint(2**32 - 1, dtype=np.uint64)
-            parts = [(X, part) for part in hold_out(data, self.validation_fraction, int(seed))]
+            parts = [(X, part) for part in hold_out(data, self.validation_fraction, int(seed), cv)]
         self._set_loss(
             self._choose_loss([part.kept(part.target.values) for _, part in parts]),
             parts[0][1],
@@ -224,7 +230,7 @@ class HistGradientBoosting(Boosting):
         starts = [(part, self._first_scores(None, part.n_rows)) for _, part in parts]
         self._boost(tree, restraints, starts, stopper)
         if stopper.is_on and len(self._rates) > stopper.first_round:
-            n_kept = stopper.best_round()
+            n_kept = _best_round(stopper.deciding, stopper.first_round)
             self._ensemble = self._ensemble.part(
                 0, n_kept * self.n_trees_per_iteration_
             ).compacted()
@@ -232,6 +238,12 @@ class HistGradientBoosting(Boosting):
             self.train_score_, self.validation_score_ = (
                 np.array(s[: n_kept + 1]) for s in stopper.scores
             )
+
+    def _rounds_kept(self, most: int) -> int:
+        if not self.do_early_stopping_:
+            return most
+        scores = self.validation_score_ if len(self.validation_score_) else self.train_score_
+        return _best_round(scores[: most + 1], 0)
 
     def _read_validation_set(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
         if X is None or y is None:

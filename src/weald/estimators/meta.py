@@ -6,9 +6,11 @@ from typing import Any, ClassVar
 import sklearn.tree
 from sklearn.base import is_classifier
 from sklearn.utils import get_tags
+from sklearn.utils.validation import validate_data
 
+from weald.encoding.memo import table_of
 from weald.estimators import tree as trees
-from weald.estimators.base import Model
+from weald.estimators.base import Given, Model, TrainingSet
 from weald.estimators.parameters import check_parameters, estimator
 from weald.trees.ensemble import Ensemble
 
@@ -18,7 +20,7 @@ _OUR_TREE = {
     for name in _TREE_NAMES.split()
     for library in (trees, sklearn.tree)
 }
-AS_GIVEN = {"accept_sparse": ["csr", "csc"], "dtype": None, "ensure_all_finite": False}
+_AS_GIVEN = {"accept_sparse": ["csr", "csc"], "dtype": None, "ensure_all_finite": False}
 
 
 @estimator
@@ -54,6 +56,16 @@ class OnABase(Model):
         tree = _OUR_TREE[type(base)](**parameters)
         check_parameters(tree)
         return tree
+
+    def _read_as_given(self, given: Given, goes_on: bool, **options: Any) -> TrainingSet:
+        """For a base that is not a tree."""
+        X = validate_data(self, table_of(given.X), reset=not goes_on, **options, **_AS_GIVEN)
+        return self._remember(self._read_rows(X, given, None, goes_on), goes_on)
+
+    def _read(self, X: Any) -> Any:
+        if self._is_foreign():
+            return validate_data(self, table_of(X), reset=False, allow_nd=True, **_AS_GIVEN)
+        return super()._read(X)
 
     def _is_foreign(self) -> bool:
         return "_foreign" in self.__dict__

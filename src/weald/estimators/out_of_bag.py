@@ -5,6 +5,8 @@ import warnings
 import numpy as np
 
 from weald.estimators.base import TrainingSet
+from weald.training.problem import Target
+from weald.training.sampling import Bags
 
 # Unscored rows bias a score if they are this much heavier than the average row,
 _HEAVY = 1.5
@@ -12,14 +14,12 @@ _HEAVY = 1.5
 _NOTICEABLE = 0.01
 
 
-def rows_to_score(
-    data: TrainingSet, draw_weights: np.ndarray | None, has_vote: np.ndarray
-) -> np.ndarray | None:
+def rows_to_score(data: TrainingSet, bags: Bags, has_vote: np.ndarray) -> np.ndarray | None:
     """A mask of the weighted rows that have a vote, or None if they misrepresent the table."""
     scored = has_vote if data.sample_weight is None else has_vote & (data.sample_weight > 0)
     if has_vote.all():
         return scored
-    bias = _bias(data, draw_weights, has_vote) if scored.any() else None
+    bias = bias_of(bags, data.target, has_vote) if scored.any() else None
     # The wording up to the counts is scikit-learn's, which programs filter on.
     few = "This probably means too few estimators were used to compute any reliable oob estimates."
     outcome = "oob_score_ is NaN" if bias or not scored.any() else "they are not scored"
@@ -32,18 +32,21 @@ def rows_to_score(
     return None if bias or not scored.any() else scored
 
 
-def _bias(data: TrainingSet, draw_weights: np.ndarray | None, has_vote: np.ndarray) -> str | None:
+def bias_of(bags: Bags, target: Target, has_vote: np.ndarray) -> str | None:
     """Rows are drawn by weight, so heavy ones can be in every bag however many trees there are."""
-    if draw_weights is None:
+    if bags.weights is None or bags.groups is not None:
         return None
-    weights = draw_weights / draw_weights.max()
-    is_heavy = ~data.kept(has_vote) & (weights > _HEAVY * weights.mean())
+    weights, kept = (
+        bags.weights / bags.weights.max(),
+        slice(None) if bags.rows is None else bags.rows,
+    )
+    is_heavy = ~has_vote[kept] & (weights > _HEAVY * weights.mean())
     if weights[is_heavy].sum() < _NOTICEABLE * weights.sum():
         return None
     which = "rows"
-    if len(data.target.classes) == 1:
-        positions = np.unique(data.kept(data.target.values)[is_heavy]).astype(np.intp)
-        which = f"rows of the classes {data.target.classes[0][positions][:5].tolist()}"
+    if len(target.classes) == 1:
+        positions = np.unique(target.values[kept][is_heavy]).astype(np.intp)
+        which = f"rows of the classes {target.classes[0][positions][:5].tolist()}"
     return (
         f"Rows are drawn by sample_weight and class_weight, and heavy {which} are never out of "
         "bag, which would bias the score; lower max_samples or use held-out rows."

@@ -81,9 +81,6 @@ def read_numbers(y: Any, n_rows: int, warn_of_2d: bool) -> Target:
 
 def read_classes(y: Any, n_rows: int, warn_of_2d: bool) -> Target:
     read = [_read_labels(column) for column in _as_columns(y, n_rows, warn_of_2d)]
-    if n_rows > 20 and len(read) == 1 and len(read[0][1]) > round(n_rows / 2):
-        message = "The number of unique classes is greater than 50% of the number of samples."
-        warnings.warn(f"{message} Is y a quantity?", UserWarning, stacklevel=_TO_THE_CALLER - 1)
     return Target(_side_by_side([positions for positions, _ in read]), [c for _, c in read])
 
 
@@ -145,6 +142,27 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
+def read_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    """Each row's group, numbered in order of appearance."""
+    if groups is None:
+        return None
+    column = nw.from_native(groups, series_only=True, pass_through=True)
+    column = column if isinstance(column, nw.Series) else as_array(groups)
+    if column.shape != (n_rows,):
+        raise ValueError(
+            f"groups needs a label for each of {n_rows} rows, not shape {column.shape}."
+        )
+    positions, _ = factorize(column)
+    if positions.min() < 0:
+        raise ValueError(f"groups has a missing label in row {positions.argmin()}.")
+    return numbered(positions)
+
+
+def numbered(labels: np.ndarray) -> np.ndarray:
+    _, firsts, positions = np.unique(labels, return_index=True, return_inverse=True)
+    return firsts.argsort().argsort().astype(np.int32)[positions]
+
+
 def class_factors(class_weight: Any, target: Target, shares: np.ndarray | None) -> np.ndarray:
     """Each row's factor under `class_weight`. To balance, a row counts as its share."""
     if isinstance(class_weight, str):
@@ -183,5 +201,5 @@ def by_position(class_weight: Any, classes: np.ndarray) -> Any:
 
 def by_label_or_position(class_weight: Any, target: Target) -> tuple[Any, Target]:
     """Both in terms of positions, for the estimators in which scikit-learn reads the keys so."""
-    numbered = target._replace(classes=[np.arange(len(labels)) for labels in target.classes])
-    return by_position(class_weight, target.classes[0]), numbered
+    positions = [np.arange(len(labels)) for labels in target.classes]
+    return by_position(class_weight, target.classes[0]), target._replace(classes=positions)

@@ -10,6 +10,7 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from weald.encoding.schema import Schema
 from weald.estimators.answers import Classifier, Regressor
+from weald.estimators.base import Given
 from weald.estimators.growth import TreeShape, candidate_count, pose_problem
 from weald.estimators.parameters import estimator
 from weald.training.averaging import grow_independently
@@ -46,14 +47,22 @@ class SingleTree(TreeShape):
     criterion: str
     splitter: str = "best"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Grow the tree. A row of weight zero is left out."""
-        self._fit_atomically(X, y, sample_weight)
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        check_input: bool = True,
+        *,
+        groups: Any = None,
+    ) -> Self:
+        """Grow the tree. A row of weight zero is left out. `groups` have no effect."""
+        self._fit_atomically(Given(X, y, sample_weight, groups))
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def _fit(self, given: Given) -> None:
         self._forget("_view", "_origin")
-        data, crew = self._read_training_set(X, y, sample_weight, self), self._crew()
+        data, crew = self._read_training_set(given, self), self._crew()
         n_columns = self.n_features_in_
         problem = pose_problem(self, data, data.weights, self._schema, n_columns, crew)
         bags, seeds = Bags(data.n_rows, data.n_rows, False), np.array([self._draw_seed()])

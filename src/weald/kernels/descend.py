@@ -162,18 +162,18 @@ def _walk(trees: Trees, first_root: int, descent: Descent, n_active: int) -> Non
 
 
 @inlined
-def _add_leaf(trees: Trees, walk: Walk, totals: Buffer[np.float64], n_outputs: int) -> None:
-    leaf = trees.nodes[walk.leaf]
+def _add_leaf(trees: Trees, walk: Walk, totals: Buffer[np.float64], n_turns: int) -> None:
+    leaf, n_outputs, turn = trees.nodes[walk.leaf], trees.n_outputs, walk.row * n_turns
+    if n_turns > 1:
+        turn += uint32(walk.tree) % uint32(n_turns)
     if leaf.test == VECTOR_LEAF:
         values = tail(trees.vectors, trees.starts[walk.tree].vector + int(leaf.value))
         for output in range(n_outputs):
-            totals[walk.row * n_outputs + output] += values[output]
+            totals[turn * n_outputs + output] += values[output]
     elif leaf.test == CLASS_LEAF:
-        totals[walk.row * n_outputs + int(leaf.value)] += 1.0
-    elif n_outputs == 1:
-        totals[walk.row] += leaf.value
+        totals[turn * n_outputs + int(leaf.value)] += 1.0
     else:
-        totals[walk.row * n_outputs + uint32(walk.tree) % uint32(n_outputs)] += leaf.value
+        totals[turn] += leaf.value
 
 
 @kernel
@@ -186,15 +186,15 @@ def descend(
     totals: Buffer[np.float64],
     leaves: Buffer[np.int64],
 ) -> None:
-    """Write `leaves[row, tree]`, or if that is empty add the leaves to `totals[row, output]`.
+    """Write `leaves[row, tree]`, or if that is empty add to `totals[row, turn, output]`.
 
-    Each row's leaves are added in tree order. Trees of one output take turns among several. Unless
+    Each row's leaves are added in tree order, and the trees take the turns in rotation. Unless
     `skipped[tree, row >> 3]` is empty, its bit `row & 7` leaves a row out of a tree.
     """
     walks, row_size, n_trees = descent.walks, descent.row_size, size_of(trees.starts) - 1
     at, row_starts, numbers = descent.at, descent.row_starts, descent.numbers
     n_rows, tree, row = descent.n_rows, first_tree, 0
-    n_outputs = size_of(totals) // n_rows
+    n_turns = size_of(totals) // (n_rows * trees.n_outputs)
     while tree < end_tree:
         n_walks, first_root, root = 0, trees.starts[tree].node, 0
         while n_walks < MOST_WALKS and tree < end_tree and root < _FARTHEST_ROOT:
@@ -212,4 +212,4 @@ def descend(
             if size_of(leaves):
                 leaves[walk.row * n_trees + walk.tree] = walk.leaf - trees.starts[walk.tree].node
             else:
-                _add_leaf(trees, walk, totals, n_outputs)
+                _add_leaf(trees, walk, totals, n_turns)

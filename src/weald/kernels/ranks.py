@@ -1,4 +1,4 @@
-"""Turning columns into codes, and finding rows whose codes are all equal."""
+"""Turning columns into codes, and finding equal rows."""
 
 import math
 
@@ -7,7 +7,7 @@ from numba import int64, uint64
 
 from weald.kernels.native.compiler import inlined, kernel
 from weald.kernels.native.memory import Buffer, Struct, size_of, tail, word_at
-from weald.kernels.native.vectors import bit_length, float_bits
+from weald.kernels.native.vectors import bit_length, float_bits, where
 from weald.kernels.randomness import draw
 from weald.kernels.state import MISSING
 
@@ -96,3 +96,21 @@ def group_twins(
         else:
             slots[slot], groups[row], n_groups = row + 1, n_groups, n_groups + 1
     return True
+
+
+@kernel
+def digest_rows(
+    cells: Buffer[np.float64],
+    columns: Buffer[np.int32],
+    starts: Buffer[np.int64],
+    targets: Buffer[np.float64],
+    digests: Buffer[np.uint32],
+) -> None:
+    """Hash each row's non-zero cells and target. Without `columns`, a row lists all its cells."""
+    for row in range(size_of(digests)):
+        digest, start = draw(float_bits(targets[row] + 0.0), -1), starts[row]
+        for i in range(start, starts[row + 1]):
+            pattern = where(math.isnan(cells[i]), -1, float_bits(cells[i]))
+            column = columns[i] if size_of(columns) else i - start
+            digest += where(cells[i] == 0, 0, draw(pattern, column))
+        digests[row] = digest >> 32

@@ -1,4 +1,4 @@
-"""Growing independent trees, and predicting each row from the trees that did not see it."""
+"""Growing independent trees, and finding the rows that each did not see."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +12,6 @@ from weald.training.nursery import Nursery
 from weald.training.problem import ALWAYS_QUICK, Problem
 from weald.training.sampling import Bags
 from weald.trees.ensemble import Collector, Ensemble
-from weald.trees.predict import leaf_sums
 
 _ENTRIES_A_TASK = 2**15  # small trees are grown several to a call
 _COST_OF_A_DRAW = 3
@@ -31,7 +30,7 @@ def grow_independently(
     `reweigh` gives a factor for each row from a bag's copies.
     """
     _ = grow_trees.address  # compile here, where Ctrl-C is heard
-    size = min(bags.n_rows, bags.n_draws)
+    size = min(bags.n_rows, bags.n_draws) if bags.groups is None else bags.n_rows
     n_columns = problem.table.n_columns if columns is None else columns.shape[1]
     cost = len(seeds) * problem.cost_of_a_tree(size)
     shared = bags.native(problem.weights) if bags.is_native and reweigh is None else None
@@ -43,7 +42,7 @@ def grow_independently(
     deliver = in_order(collector.add)
 
     def one_bag(seed: int) -> Sampling:
-        copies = bags.copies(seed)
+        copies = bags.copies(seed) * bags.copy_weights
         weights = copies * (problem.weights if len(problem.weights) else 1.0)
         return Sampling(
             n_rows=bags.n_rows, weights=weights * reweigh(copies) if reweigh else weights
@@ -60,27 +59,25 @@ def grow_independently(
     return collector.finish()
 
 
-def is_in_bag(bags: Bags, seed: int, n_rows: int) -> np.ndarray:
-    is_drawn = np.zeros(n_rows, bool)
-    is_drawn[slice(None) if bags.rows is None else bags.rows] = bags.copies(seed) > 0
-    return is_drawn
+def in_bag_bits(
+    draws: Sequence[tuple[Bags, int]], n_rows: int, crew: Crew, rows: Any = slice(None)
+) -> np.ndarray:
+    """For each member, a packed bit for each of `rows` that is in its bag."""
+
+    def bits(draw: tuple[Bags, int]) -> np.ndarray:
+        bags, seed = draw
+        return np.packbits(bags.in_table(bags.copies(seed) > 0, n_rows)[rows], bitorder="little")
+
+    return np.array(crew.map(bits, draws, len(draws) * n_rows * _COST_OF_A_DRAW))
 
 
-def out_of_bag_sums(
-    ensemble: Ensemble, X: Any, draws: Sequence[tuple[Bags, int]], crew: Crew
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's sum of leaves over the trees that left it out, and the number of those trees."""
-    n_rows = X.shape[0]
-    in_bag = np.empty((len(draws), (n_rows + 7) // 8), np.uint8)
+def is_left_out(in_bag: np.ndarray, n_rows: int) -> np.ndarray:
+    return np.unpackbits(~in_bag, axis=-1, count=n_rows, bitorder="little")
 
-    def mark(trees: slice) -> np.ndarray:
-        n_bags = np.zeros(n_rows, np.int32)
-        for tree in range(trees.start, trees.stop):
-            is_drawn = is_in_bag(*draws[tree], n_rows)
-            in_bag[tree] = np.packbits(is_drawn, bitorder="little")
-            n_bags += is_drawn
-        return n_bags
 
-    cost = len(draws) * n_rows * _COST_OF_A_DRAW
-    n_bags = sum(crew.map(mark, spans(len(draws), -(-len(draws) // crew.size(cost))), cost))
-    return leaf_sums(ensemble, X, crew, in_bag), len(draws) - np.asarray(n_bags)
+def count_votes(in_bag: np.ndarray, n_rows: int, n_turns: int = 1) -> np.ndarray:
+    """`[row, turn]`: the members that left the row out, when they take turns in rotation."""
+    votes = np.zeros((n_turns, n_rows), np.min_scalar_type(len(in_bag)))
+    for members in spans(len(in_bag), n_turns):
+        votes[: members.stop - members.start] += is_left_out(in_bag[members], n_rows)
+    return votes.T.astype(float, order="C")

@@ -35,6 +35,7 @@ class Schedule(NamedTuple):
     rate: float
     subsample: float
     keeps_losses: bool  # of the training rows
+    groups: np.ndarray | None  # which a subsample keeps whole
 
 
 class Booster:
@@ -55,7 +56,9 @@ class Booster:
         formula = loss.formula(samples[0].y)
         self.training = Standing(samples[0], loss, formula, team, schedule.keeps_losses)
         self.validation = Standing(samples[1], loss, formula, team, True) if samples[1:] else None
-        self._bags = Bags(n_rows, max(int(schedule.subsample * n_rows), 1), False)
+        self._bags = Bags(
+            n_rows, max(int(schedule.subsample * n_rows), 1), False, groups=schedule.groups
+        )
         self._seeds = member_seeds(schedule.seed, n_rounds * (n_outputs + 1)).reshape(n_rounds, -1)
         self._points = np.empty(
             self.training.scores.stride * (loss.kind == HUBER), state.Point.dtype

@@ -46,7 +46,7 @@ CRITERIA = {
 }
 ALWAYS_QUICK = 1000  # rows; a lopsided tree takes time in proportion to their square
 _SAFE_EXPONENT = 100
-_LEAST_WEIGHT = 2.0**-400
+LEAST_WEIGHT = 2.0**-400
 
 
 class Target(NamedTuple):
@@ -56,6 +56,14 @@ class Target(NamedTuple):
     @property
     def n_columns(self) -> int:
         return self.values.size // len(self.values)
+
+    def outputs(self, rows: Any = slice(None)) -> np.ndarray:
+        """`[row, output]`: what a leaf of only that row would give."""
+        columns = self.values.reshape(len(self.values), -1)[rows]
+        if not self.classes or (len(self.classes) == 1 and len(self.classes[0]) <= 2):
+            return columns
+        pairs = zip(columns.T, self.classes, strict=True)
+        return np.hstack([column[:, None] == np.arange(len(c)) for column, c in pairs]) * 1.0
 
 
 class Problem:
@@ -78,15 +86,14 @@ class Problem:
         self.n_targets, outputs = target.n_columns, target.values
         self.n_classes = len(target.classes[0]) if len(target.classes) == 1 else 0
         if len(target.classes) > 1:
-            pairs = zip(outputs.T, target.classes, strict=True)
-            outputs = np.hstack([column[:, None] == np.arange(len(c)) for column, c in pairs]) * 1.0
+            outputs = target.outputs()
         self.n_outputs = self.n_classes if self.n_classes > 2 else outputs.size // len(outputs)
 
         self.target_unit, self.weight_unit = unit_of(outputs), 1.0
         self.targets, self.weights = np.ascontiguousarray(outputs / self.target_unit), np.empty(0)
         if weights is not None:
             self.weight_unit = unit_of(weights)
-            self.weights = np.maximum(weights / self.weight_unit, _LEAST_WEIGHT)
+            self.weights = np.maximum(weights / self.weight_unit, LEAST_WEIGHT)
         self.most_levels = most_levels(table)
         self.twin_groups = twin_groups(table, self.targets)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from weald.kernels.bags import count_copies
 from weald.kernels.state import Sampling
+from weald.training.problem import LEAST_WEIGHT
 
 _ROW_DRAWS, _ORDER_DRAWS, _COLUMN_DRAWS = range(3)
 
@@ -26,14 +27,36 @@ class Bags:
     replace: bool
     weights: np.ndarray | None = None  # rows are drawn in proportion to these
     rows: np.ndarray | None = None  # where the `n_rows` are in the table, if it has others
+    # If whole groups are drawn: each row's, numbered from 0. Groups are all equally likely, and
+    # `weights` then weigh the copies.
+    groups: np.ndarray | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_shares"}
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     @property
     def is_native(self) -> bool:
         """Whether the grower can draw these bags itself."""
-        return self.replace or self.weights is None or self.n_draws == self.n_rows
+        is_plain = self.replace or self.weights is None or self.n_draws == self.n_rows
+        return is_plain and self.groups is None
+
+    @property
+    def leaves_rows_out(self) -> bool:
+        return self.replace or self.n_draws < self.n_rows
+
+    @functools.cached_property
+    def _of_groups(self) -> "Bags":
+        n_groups = int(np.max(np.asarray(self.groups))) + 1
+        n_draws = max(self.n_draws * n_groups // self.n_rows, 1)
+        return Bags(n_groups, n_draws, self.replace)
+
+    @property
+    def copy_weights(self) -> np.ndarray | float:
+        """What each copy weighs where the draws have not heeded the weights; 1 on average."""
+        if self.groups is None or self.weights is None:
+            return 1
+        shares = np.maximum(self.weights / self.weights.max(), LEAST_WEIGHT)
+        return shares / shares.mean()
 
     @functools.cached_property
     def _shares(self) -> dict[str, np.ndarray]:
@@ -45,12 +68,14 @@ class Bags:
         return {"cumulative": cumulative, "guide": guide}
 
     def native(self, copy_weights: np.ndarray) -> Sampling:
-        n_draws = self.n_draws * (self.replace or self.n_draws < self.n_rows)
+        n_draws = self.n_draws * self.leaves_rows_out
         sizes = {"n_rows": self.n_rows, "n_draws": n_draws, "replace": self.replace}
         return Sampling(**sizes, weights=copy_weights, **self._shares)
 
     def copies(self, seed: int) -> np.ndarray:
         """How often each of the `n_rows` is in a member's bag."""
+        if self.groups is not None:
+            return self._of_groups.copies(seed)[self.groups]
         copies = np.zeros(self.n_rows, np.int32)
         if self.is_native:
             count_copies(self.native(np.empty(0)), int(seed), copies)
@@ -61,11 +86,19 @@ class Bags:
         copies[np.argpartition(times, self.n_draws)[: self.n_draws]] = 1
         return copies
 
+    def in_table(self, of_rows: np.ndarray, n_rows: int) -> np.ndarray:
+        """With zeros for the table's other rows."""
+        if self.rows is None:
+            return of_rows
+        spread = np.zeros(n_rows, of_rows.dtype)
+        spread[self.rows] = of_rows
+        return spread
+
     def samples(self, seed: int) -> np.ndarray:
         """The rows of the table in a member's bag, with repeats. Draws come in random order."""
         rows = np.arange(self.n_rows) if self.rows is None else self.rows
         drawn = np.repeat(rows.astype(np.int32), self.copies(seed))
-        if self.replace or self.n_draws < self.n_rows:
+        if self.leaves_rows_out:
             np.random.default_rng([seed, _ORDER_DRAWS]).shuffle(drawn)
         return drawn
 

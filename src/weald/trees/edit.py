@@ -4,8 +4,9 @@ import dataclasses
 
 import numpy as np
 
-from weald.kernels.fitted import MISSING_LEFT, NUMBER_LEAF, SPARE_COLUMNS, VECTOR_LEAF
+from weald.kernels.fitted import MISSING_LEFT, NUMBER_LEAF, SPARE_COLUMNS, VECTOR_LEAF, Node
 from weald.kernels.pruning import Group, group_splits
+from weald.kernels.truncation import Truncation, truncate
 from weald.trees.ensemble import Ensemble
 from weald.trees.view import Tree
 
@@ -51,6 +52,36 @@ def voting(ensemble: Ensemble, n_classes: list[int]) -> Ensemble:
         if len(shares):
             votes[rows, start + shares[:, start : start + count].argmax(axis=1)] = 1
     return dataclasses.replace(ensemble, nodes=nodes, vectors=votes.ravel())
+
+
+def truncated(
+    ensemble: Ensemble, max_depth: int, min_split_rows: int, has_counts: bool
+) -> Ensemble:
+    """The trees that these limits would have grown, good only for predicting.
+
+    `has_counts` says that the outputs are shares of classes.
+    """
+    n_outputs, sizes = ensemble.n_outputs, np.diff(ensemble.starts["node"])
+    n_leaves = int(np.minimum((sizes + 1) // 2, 2 ** min(max_depth, 31)).sum())
+    cut = Truncation(
+        max_depth=max_depth,
+        min_split_rows=min_split_rows if min_split_rows > 2 else 0,
+        has_whole_sums=has_counts and ensemble.leaf_weights.dtype.kind == "u",
+        leaf_counts=ensemble.leaf_counts[: None if min_split_rows > 2 else 0].astype(np.int64),
+        leaf_weights=ensemble.leaf_weights.astype(float),
+        node_values=ensemble.node_values,
+        rows_before=np.zeros(sizes.max() + 1, np.int64),
+        stack=np.empty(2 * sizes.max(), np.int64),
+        sums=np.empty(n_outputs),
+    )
+    short = dataclasses.replace(
+        ensemble,
+        starts=np.zeros_like(ensemble.starts),
+        nodes=np.empty(2 * n_leaves, Node.dtype),
+        vectors=np.empty(n_leaves * n_outputs * (n_outputs > 1)),
+    )
+    truncate(ensemble.native, cut, short.native)
+    return short.part(0, len(short))
 
 
 def on_columns(tree: Ensemble, columns: np.ndarray) -> Ensemble:

@@ -93,6 +93,11 @@ class Ensemble:
             outputs[kinds == VECTOR_LEAF] = self.vectors.reshape(-1, self.n_outputs)
         return outputs
 
+    def levels_in(self, offset: int) -> np.ndarray:
+        """The positions of the levels in the set that starts at `level_sets[offset]`."""
+        words = self.level_sets[offset + 1 : offset + 1 + self.level_sets[offset], None]
+        return (words >> 32 << 5 | np.arange(32))[words >> np.arange(32) & 1 == 1]
+
     @functools.cached_property
     def split_columns(self) -> np.ndarray:
         """The columns that some numeric split reads."""

@@ -28,28 +28,31 @@ _NO_SKIPS, _NO_TOTALS, _NO_LEAVES = np.empty(0, np.uint8), np.empty(0), np.empty
 _idle_descents: list[Descent] = []  # for a few rows; making one costs more than they do
 
 
-def leaf_sums(
-    ensemble: Ensemble, X: Any, crew: Crew, skipped: np.ndarray | None = None
+def leaf_sums(ensemble: Ensemble, X: Any, crew: Crew) -> np.ndarray:
+    """`[row, output]` sums over the trees."""
+    return add_leaves(ensemble, X, np.zeros((X.shape[0], ensemble.n_outputs)), crew)
+
+
+def add_leaves(
+    ensemble: Ensemble, X: Any, totals: np.ndarray, crew: Crew, skipped: np.ndarray | None = None
 ) -> np.ndarray:
-    """`[row, output]` sums over the trees, less those set in the bits of `skipped[tree]`."""
-    totals = np.zeros((X.shape[0], ensemble.n_outputs))
-    if skipped is None:
-        return add_leaves(ensemble, X, totals, crew)
+    """Add tree t to `totals[row, t % n_turns, output]`, and return that. It may be flattened.
 
-    def outputs(rows: slice) -> tuple[np.ndarray, ...]:
-        return skipped[:, rows.start // 8 : (rows.stop + 7) // 8].copy(), totals[rows], _NO_LEAVES
-
-    _descend_all(ensemble, X, outputs, crew)
-    return totals
-
-
-def add_leaves(ensemble: Ensemble, X: Any, totals: np.ndarray, crew: Crew) -> np.ndarray:
-    """Add to `totals[row, output]`, and return it. Trees of one output take turns among several."""
-    if len(totals) >= _FEWEST_SWEPT and isinstance(X, np.ndarray) and _suits_a_sweep(ensemble):
+    A row whose bit is set in `skipped[tree]` is left out of that tree.
+    """
+    is_swept = len(totals) >= _FEWEST_SWEPT and isinstance(X, np.ndarray) and skipped is None
+    if is_swept and _suits_a_sweep(ensemble):
         _sweep_all(ensemble, X, totals, crew)
     else:
-        _descend_all(ensemble, X, lambda rows: (_NO_SKIPS, totals[rows], _NO_LEAVES), crew)
+        _descend_all(
+            ensemble, X, lambda rows: (bits_of(skipped, rows), totals[rows], _NO_LEAVES), crew
+        )
     return totals
+
+
+def bits_of(packed: np.ndarray | None, rows: slice) -> np.ndarray:
+    """Each tree's bits for some rows, which start at a multiple of 8."""
+    return _NO_SKIPS if packed is None else packed[:, rows.start // 8 : (rows.stop + 7) // 8].copy()
 
 
 def tree_outputs(ensemble: Ensemble, X: Any, crew: Crew) -> Iterator[np.ndarray]:
@@ -84,7 +87,7 @@ def _suits_a_sweep(ensemble: Ensemble) -> bool:
 
 
 def _sweep_all(ensemble: Ensemble, X: np.ndarray, totals: np.ndarray, crew: Crew) -> None:
-    (n_rows, n_columns), columns, n_outputs = X.shape, ensemble.split_columns, totals.shape[1]
+    (n_rows, n_columns), columns, n_outputs = X.shape, ensemble.split_columns, totals[0].size
     places = np.zeros(n_columns, np.int64)
     places[columns] = np.arange(len(columns))
     # An odd number of steps keeps the columns from all competing for the same cache sets.

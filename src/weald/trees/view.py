@@ -107,9 +107,7 @@ class Tree:
         values, missing_left = np.asarray(values, float), bool(self.missing_go_to_left[node])
         if not np.isnan(self.threshold[node]):
             return np.where(np.isnan(values), missing_left, values <= self.threshold[node])
-        words = self.packed.level_sets[int(self._nodes["value"][node]) :]
-        words = words[1 : 1 + words[0], None]
-        levels = (words >> 32 << 5 | np.arange(32))[words >> np.arange(32) & 1 == 1]
+        levels = self.packed.levels_in(int(self._nodes["value"][node]))
         return np.isin(values, levels) != missing_left
 
     def _rows(self, X: Any) -> Any:

@@ -1,0 +1,216 @@
+"""`evaluate`: one model's score, with its baseline and its spread."""
+
+import dataclasses
+import math
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from weald.assess import metrics
+from weald.assess.committees import half_scores, spread_of_whole
+from weald.assess.estimates import NO_INTERVAL, Interval, estimate, pooled_for, scores_of
+from weald.assess.metrics import Metric, find_metric
+from weald.assess.printing import Block, Result, cell
+from weald.assess.trial import HELD_OUT, MIXED, OUT_OF_BAG, TRAINING, Trial
+from weald.assess.truth import Truth, every_share
+from weald.estimators.averaging import Averaging
+from weald.estimators.parameters import whole
+
+# Rows that predict one another err together, which a resampling of rows cannot see. The factor comes
+# from the coverage benchmark.
+OUT_OF_SAMPLE_WIDENING = 1.12
+FEWEST_UNITS = 10  # for a verdict
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Evaluation(Result):
+    """Scores follow scikit-learn's signs: higher is better. Intervals are at 95%."""
+
+    metric: str
+    score: float
+    interval: Interval  # for the score on endlessly many such rows
+    baseline: float  # the score of always answering the training rows' class shares, or their mean
+    lift: float
+    lift_interval: Interval
+    seed_spread: float | None  # the standard deviation between seeds; only for forests and bagging
+    metrics: dict[str, float]  # the task's other usual ones
+    k: int | None  # the rows behind `precision_at_k` and `recall_at_k`
+    positive: Any  # of two classes, the one that they look for
+    beats_baseline: bool | None  # None where these rows cannot be a test
+    verdict: str
+    rows: str  # 'held-out', 'out-of-bag', 'training' or 'partly training'
+    n_rows: int
+    n_groups: int | None
+    n_candidates: int
+
+    def _blocks(self) -> list[Block]:
+        groups = "" if self.n_groups is None else f" in {self.n_groups:,} groups"
+        tried = "" if self.n_candidates == 1 else f", the best of {self.n_candidates:,} candidates"
+        top = f" of {self.positive!r} in the top {self.k}"
+        return [
+            f"{self.n_rows:,} {self.rows} rows{groups}{tried}",
+            [
+                ["", "score", "95% interval"],
+                [self.metric, self.score, self.interval],
+                ["baseline", self.baseline, ""],
+                ["lift", self.lift, self.lift_interval],
+                ["seed spread", self.seed_spread, ""],
+                *([name.replace("_at_k", top), score, ""] for name, score in self.metrics.items()),
+            ],
+            self.verdict,
+        ]
+
+
+def evaluate(
+    model: Any,
+    X: Any,
+    y: Any,
+    oob: bool = False,
+    metric: Any = None,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    k: int | None = None,
+    positive: Any = None,
+) -> Evaluation:
+    """Score a fitted model beside the baseline, and say whether it beats that.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted classifier or regressor, pipeline or search.
+    X, y : table and targets
+        Rows that the model has not seen or, with `oob`, its training rows.
+    oob : bool
+        Answer each training row by the members that left it out.
+    metric : str or scorer
+        By default the score is accuracy or R², and a classifier's verdict rests on log loss.
+    sample_weight, groups : array-like
+        The rows' weights; and labels that tie together rows which are not independent.
+    k : int
+        How many of the likeliest rows to look at; by default a tenth.
+    positive : label
+        Which of two classes to rank by; by default 1, or else the second.
+    """
+    trial = Trial(model, X, y, sample_weight, groups)
+    if positive is not None:
+        labels = [] if trial.truth.classes is None else trial.truth.classes.tolist()
+        if len(labels) != 2 or positive not in labels:
+            raise ValueError(
+                f"positive={positive!r} must be one of two classes; y has {labels[:9]}."
+            )
+        trial.truth = dataclasses.replace(trial.truth, positive=labels.index(positive))
+    if k is not None and not (whole(1).accepts(k) and k <= len(trial.truth)):
+        raise ValueError(f"k must be a whole number from 1 to {len(trial.truth)}, not {k!r}.")
+    if oob:
+        trial.go_out_of_bag()
+    chosen = find_metric(metric, trial.truth)
+    answers, truth = trial.answers()
+    baseline = trial.baseline[-answers.shape[2] :]
+    both = np.concatenate([answers, np.broadcast_to(baseline, answers.shape)], axis=1)
+    estimates = estimate(chosen, both, pooled_for(chosen, truth, len(truth)))
+    score, lift = estimates.one(0), estimates.one(0, less=1)
+
+    seed_spread, gain = None, 0.0
+    if isinstance(trial.model, Averaging) and len(trial.model) > 1:
+        of_halves = half_scores(trial, chosen)
+        seed_spread = spread_of_whole(of_halves)
+        if oob and np.isfinite(of_halves).all():
+            # The loss has a part in 1 / members. Halving them doubles it, and the model has more.
+            gain = max(score.score - of_halves.mean(), 0) * (
+                1 - trial.votes.mean() / len(trial.model)
+            )
+
+    widening = OUT_OF_SAMPLE_WIDENING if oob else 1.0
+    interval = lift_interval = NO_INTERVAL
+    if trial.rows in (HELD_OUT, OUT_OF_BAG):
+        is_share = chosen is metrics.ACCURACY
+        interval = (
+            score.wilson(estimates.shares, widening) if is_share else score.interval(widening)
+        )
+        low, high = _moved(interval, gain, score.score)
+        interval = low, min(high, chosen.best)
+        lift_interval = _moved(lift.interval(widening), gain, lift.score)
+        judged = {chosen.name: lift_interval}
+        if metric is None and truth.classes is not None and hasattr(trial.model, "predict_proba"):
+            by_loss = estimate(metrics.guarded_log_loss(trial.baseline), both, truth)
+            judged = {"log loss": by_loss.one(0, less=1).interval(widening)} | judged
+        beats, verdict = _verdict(judged, len(score.influences))
+        if trial.n_candidates > 1 and (oob or _was_chosen_on(model, truth)):
+            verdict += " It was chosen on these rows, which flatters it: see corrected_score_."
+    else:
+        beats, verdict = None, _refusal(trial)
+        warnings.warn(verdict, UserWarning, stacklevel=2)
+
+    is_binary = truth.classes is not None and len(truth.classes) == 2
+    k = min(k or math.ceil(len(truth) / 10), len(truth)) if is_binary else None
+    return Evaluation(
+        metric=chosen.name,
+        score=score.score,
+        interval=interval,
+        baseline=float(estimates.scores[1]),
+        lift=lift.score,
+        lift_interval=lift_interval,
+        seed_spread=seed_spread,
+        metrics=_other_metrics(chosen, answers, truth, k),
+        k=k,
+        positive=np.asarray(truth.classes).tolist()[truth.positive] if is_binary else None,
+        beats_baseline=beats,
+        verdict=verdict,
+        rows=trial.rows,
+        n_rows=len(truth),
+        n_groups=int(np.count_nonzero(truth.unit_moments[0])) if trial.has_groups else None,
+        n_candidates=trial.n_candidates,
+    )
+
+
+def _moved(interval: Interval, gain: float, score: float) -> Interval:
+    return min(float(interval[0] + gain), score), float(interval[1] + gain)
+
+
+def _was_chosen_on(search: Any, truth: Truth) -> bool:
+    return np.array_equal(getattr(search, "_validation_y", None), truth.y)  # type: ignore[arg-type]
+
+
+def _refusal(trial: Trial) -> str:
+    which = {TRAINING: "these rows", MIXED: "some of these rows, or on copies of them"}[trial.rows]
+    remedy = ", or pass the training table with oob=True" if trial.has_bags else ""
+    return (
+        f"The model was fitted on {which}, so this training score says nothing about new ones. "
+        f"Use held-out rows{remedy}."
+    )
+
+
+def _verdict(lifts: dict[str, Interval], n_units: int) -> tuple[bool | None, str]:
+    """The first of the lifts decides."""
+    (name, (low, high)), *others = lifts.items()
+    if n_units < FEWEST_UNITS or math.isnan(low):
+        return None, "There are too few independent rows to tell whether it beats the baseline."
+    sentence = f"By {name}, these rows do not show that the model beats the baseline"
+    if low > 0 or high < 0:
+        sentence = f"By {name}, the model {'beats' if low > 0 else 'is worse than'} the baseline"
+    sentence += f" (lift {cell((low, high))})."
+    for other, (other_low, _) in others:
+        if (other_low > 0) != (low > 0):
+            sentence += (
+                f" Its lift in {other} is {'real' if other_low > 0 else 'not clear of noise'}."
+            )
+    return low > 0, sentence
+
+
+def _other_metrics(
+    chosen: Metric, answers: np.ndarray, truth: Truth, k: int | None
+) -> dict[str, float]:
+    usual = [metrics.R2, metrics.RMSE, metrics.MAE]
+    if truth.classes is not None:
+        usual = [metrics.ACCURACY, metrics.LOG_LOSS, metrics.BRIER]
+    found = {m.name: scores_of(find_metric(m.name, truth), answers, truth)[0] for m in usual}
+    if truth.classes is not None:
+        rankings = metrics.rankings(every_share(answers[:, 0]), truth)
+        found["roc_auc"] = np.mean([ranking.auc() for ranking in rankings])
+        found["average_precision"] = np.mean([ranking.average_precision() for ranking in rankings])
+        if k is not None:
+            found["precision_at_k"], found["recall_at_k"] = rankings[0].top(k / len(truth))
+    return {name: float(score) for name, score in found.items() if name != chosen.name}

@@ -1,0 +1,167 @@
+"""A fitted model before some labelled rows, and what those rows are to it."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from weald.assess.truth import Truth, places_of
+from weald.encoding.memo import Memo
+from weald.estimators.averaging import Averaging
+from weald.estimators.background import baseline_of
+from weald.estimators.base import Model
+from weald.estimators.out_of_bag import bias_of
+from weald.training.averaging import count_votes
+from weald.training.problem import Target
+
+HELD_OUT, OUT_OF_BAG, TRAINING, MIXED = "held-out", "out-of-bag", "training", "partly training"
+
+
+def row_count(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def check_task(model: Any) -> bool:
+    """Whether it is a classifier."""
+    is_estimator = hasattr(model, "__sklearn_tags__") and not isinstance(model, type)
+    if not is_estimator or not (is_classifier(model) or is_regressor(model)):
+        raise TypeError(f"A classifier or a regressor is needed, not {model!r:.80}.")
+    return is_classifier(model)
+
+
+def answers_of(model: Any, table: Memo, truth: Truth) -> np.ndarray:
+    """`[row, 1, output]`, of any estimator. One without probabilities is sure of its classes."""
+    X = table if isinstance(model, Model) else table.table
+    if truth.classes is None:
+        answers = np.asarray(model.predict(X), float)
+    elif hasattr(model, "predict_proba"):
+        answers = np.asarray(model.predict_proba(X), float)
+    else:
+        answers = 1.0 * (np.asarray(model.predict(X))[:, None] == model.classes_)
+    return truth.widened(answers.reshape(len(truth), 1, -1), getattr(model, "classes_", None))
+
+
+def unwrapped(model: Any, X: Any) -> tuple[Any, Any, int]:
+    """The model inside any searches and pipelines, its X, and the candidates it was chosen from."""
+    check_is_fitted(model)
+    n_candidates = 1
+    while True:
+        if hasattr(model, "best_estimator_"):
+            n_candidates, model = (
+                n_candidates * len(model.cv_results_["params"]),
+                model.best_estimator_,
+            )
+        elif type(model) is Pipeline:
+            model, X = model[-1], model[:-1].transform(X) if len(model) > 1 else X
+        else:
+            return model, X, n_candidates
+
+
+class Trial:
+    def __init__(self, model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+        is_classes = check_task(model)
+        self.model, X, self.n_candidates = unwrapped(model, X)
+        self.table, self.known = Memo(X), getattr(self.model, "classes_", None)
+        if isinstance(self.known, list):
+            raise ValueError(f"Scores take one column of classes; the model has {len(self.known)}.")
+        self.numbers = self.model._read(self.table) if isinstance(self.model, Model) else X
+        n_rows = row_count(self.numbers)
+        self.truth = Truth.read(y, n_rows, is_classes, sample_weight, groups, self.known)
+        if (n_given := self.truth.y[0].size) != getattr(
+            self.model, "n_outputs_", n_given
+        ) and isinstance(self.model, Model):
+            raise ValueError(f"y has {n_given} columns, and the model {self.model.n_outputs_}.")
+        self.has_groups = groups is not None
+        self.background = getattr(self.model, "_background", None)
+        self.in_bag: np.ndarray | None = None
+        self.rows = self._relation()
+
+    def _relation(self) -> str:
+        if self.background is None:
+            return HELD_OUT
+        y = self.truth.y
+        if self.known is not None and self.truth.classes is not None:
+            positions = np.full(len(self.truth.classes), -1.0)
+            positions[places_of(self.known, self.truth.classes)] = np.arange(len(self.known))
+            y = positions[y]
+        if self.background.is_table(self.numbers, y):
+            return TRAINING
+        return MIXED if self.background.overlaps(self.numbers, y) else HELD_OUT
+
+    @functools.cached_property
+    def baseline(self) -> np.ndarray:
+        """One row's answer. A model from elsewhere has the advantage of these rows' own."""
+        if self.background is None:
+            return baseline_answer(self.truth)
+        return self.truth.widened(self.background.baseline, self.known)
+
+    @property
+    def has_bags(self) -> bool:
+        if not isinstance(self.model, Averaging):
+            return False
+        return all(draw.bags.leaves_rows_out for draw in self.model._fitted_draws())
+
+    def go_out_of_bag(self) -> None:
+        """From now on, each row is answered by the members that left it out."""
+        model, truth = self.model, self.truth
+        if not self.has_bags:
+            raise ValueError(
+                f"This {type(model).__name__} has no out-of-bag rows: they need a forest or bagging "
+                "with bootstrap=True. Score held-out rows, or use weald.compare."
+            )
+        if self.rows != TRAINING or not model._has_one_table():
+            raise ValueError(
+                "Out of bag, X and y must be the model's training rows, in their order."
+            )
+        bags = model._draws[-1].bags
+        self.in_bag, self.rows = model._in_bag(len(truth)), OUT_OF_BAG
+        if self.has_groups:
+            _check_groups_are_whole(bags, truth)
+        elif bags.groups is not None:
+            units = bags.in_table(bags.groups, len(truth))
+            self.truth = Truth(
+                truth.y, truth.classes, truth.weights, units, int(units.max()) + 1, truth.positive
+            )
+            self.has_groups = True
+        has_vote = self.votes > 0
+        target = Target(truth.y, [] if truth.classes is None else [truth.classes])
+        if bias := bias_of(bags, target, has_vote) if has_vote.any() else "No row is out of bag.":
+            raise ValueError(bias)
+
+    @functools.cached_property
+    def votes(self) -> np.ndarray:
+        assert self.in_bag is not None
+        return count_votes(self.in_bag, len(self.truth))[:, 0]
+
+    def answers(self) -> tuple[np.ndarray, Truth]:
+        """`[row, 1, output]` for the rows that have one, and their truth."""
+        if self.in_bag is None:
+            return answers_of(self.model, self.table, self.truth), self.truth
+        sums = self.model._turn_sums(self.numbers, 1, self.in_bag)
+        return voted(sums, self.votes, self.truth)
+
+
+def voted(sums: np.ndarray, votes: np.ndarray, truth: Truth) -> tuple[np.ndarray, Truth]:
+    if not votes.all():
+        sums, votes, truth = sums[votes > 0], votes[votes > 0], truth[votes > 0]
+    return sums / votes[:, None, None], truth
+
+
+def baseline_answer(truth: Truth) -> np.ndarray:
+    classes = [] if truth.classes is None else [truth.classes]
+    return baseline_of(Target(truth.y, classes), truth.weights)
+
+
+def _check_groups_are_whole(bags: Any, truth: Truth) -> None:
+    units = truth.units if bags.rows is None else truth.units[bags.rows]
+    drawn = np.arange(len(units)) if bags.groups is None else bags.groups
+    of_unit = np.zeros(truth.n_units, np.intp)
+    of_unit[units] = drawn
+    if (of_unit[units] != drawn).any():
+        raise ValueError(
+            "The model's bags part these groups, so its out-of-bag score would flatter it. Fit it "
+            "with the same groups=."
+        )

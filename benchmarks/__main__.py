@@ -3,7 +3,7 @@ import itertools
 import os
 from pathlib import Path
 
-from benchmarks import assessment, simulations, first_fit, forests, histograms, paths, rounds
+from benchmarks import assessment, first_fit, forests, histograms, paths, rounds, simulations
 from benchmarks.tables import large_tables, load_tables
 from weald.threads import thread_count
 

@@ -18,7 +18,10 @@ DEPTHS = [4, 8, 16, None]
 
 def run_search(tables: Iterable[Table], n_threads: int) -> None:
     leads, losses = [], []
-    print(f"{'table':22}{'search s':>9}{'theirs':>9}{'lead':>8}{'loss':>11}{'theirs':>11}{'score':>8}{'theirs':>8}")
+    print(
+        f"{'table':22}{'search s':>9}{'theirs':>9}{'lead':>8}"
+        f"{'loss':>11}{'theirs':>11}{'score':>8}{'theirs':>8}"
+    )
     for table in tables:
         X, y, X_test, y_test = split(table.matrix(), table.y)
         if X.size > MOST_SEARCHED_CELLS:
@@ -61,7 +64,9 @@ def run_costs(tables: Iterable[Table], n_threads: int) -> None:
             functools.partial(weald.stability, model, X, y),
         ]
         fit, *others = (min(seconds(call, 9) for _ in range(2)) for call in calls)
-        shares = (f"{time / fit:{width}.2f}" for time, width in zip(others, (10, 7, 10, 7), strict=True))
+        shares = (
+            f"{time / fit:{width}.2f}" for time, width in zip(others, (10, 7, 10, 7), strict=True)
+        )
         print(f"{table.name:22}{fit:8.3f}{''.join(shares)}", flush=True)
 
 

@@ -103,7 +103,7 @@ def search_on_noise(method: str, n_rows: int, n_repeats: int) -> tuple[float, fl
 
 
 def false_differences(task: str, n_rows: int, n_repeats: int) -> float:
-    """How often `compare` tells apart two forests, each blind to one of two equally useful columns."""
+    """How often `compare` tells apart two forests that each lack one of two equal columns."""
     rng, n_false = np.random.default_rng(n_rows), 0
     for seed in range(n_repeats):
         X = rng.normal(size=(n_rows, 4))

@@ -11,12 +11,13 @@ from sklearn.model_selection import train_test_split
 import weald
 
 SEEDS = range(30)
+COUNTS = [1, 3, 5, 11, 21, 31, 41]
 
 
 @pytest.fixture(scope="module")
 def subscribers():
     """Training, validation and test rows, with at most 24 thresholds a column."""
-    table = pd.read_csv(Path(__file__).parent / "data" / "subscribers.csv")
+    table = pd.read_csv(Path(__file__).parent.parent / "examples" / "subscribers.csv")
     y, part = table.pop("suspicious").to_numpy(), table.pop("split").to_numpy()
     for name in table:
         values = np.unique(table[name][part == "train"])
@@ -30,48 +31,43 @@ def moons():
     return train_test_split(*make_moons(500, noise=0.30, random_state=42), random_state=42)
 
 
-def test_subscribers_baseline(subscribers):
-    stump = weald.DecisionTreeClassifier(min_samples_split=10**6).fit(*subscribers[0])
-    assert [round(stump.score(*part), 4) for part in subscribers[1:]] == [0.8135, 0.7579]
-
-
-def test_subscribers_single_tree(subscribers):
-    trees = [
-        weald.DecisionTreeClassifier(max_depth=6, min_samples_leaf=2, random_state=seed)
-        for seed in SEEDS
-    ]
-    scores = [[tree.fit(*subscribers[0]).score(*part) for part in subscribers] for tree in trees]
+def test_subscribers_baseline_and_single_tree(subscribers):
+    results = []
+    for seed in SEEDS:
+        tree = weald.DecisionTreeClassifier(max_depth=6, min_samples_leaf=2, random_state=seed)
+        with pytest.warns(UserWarning, match="was fitted on these rows"):
+            results.append([weald.evaluate(tree.fit(*subscribers[0]), *p) for p in subscribers])
+    assert [round(result.baseline, 4) for result in results[0][1:]] == [0.8135, 0.7579]
+    scores = [[result.score for result in each] for each in results]
     assert np.mean(scores, axis=0) == pytest.approx([0.8426, 0.8056, 0.7778], abs=0.02)
 
 
-def bagged_subscribers(subscribers, n_columns, depth, n_trees=41, **parameters):
+def voters(n_columns, depth, seed):
     tree = weald.DecisionTreeClassifier(max_depth=depth, min_samples_leaf=2)
-    return [
-        weald.BaggingClassifier(
-            tree, n_trees, max_features=n_columns, voting="hard", random_state=seed, **parameters
-        ).fit(*subscribers[0])
-        for seed in SEEDS
-    ]
+    return weald.BaggingClassifier(
+        tree, 41, max_features=n_columns, voting="hard", random_state=seed
+    )
+
+
+def bagged_subscribers(subscribers, n_columns, depth):
+    return [voters(n_columns, depth, seed).fit(*subscribers[0]) for seed in SEEDS]
 
 
 def mean_scores(models, parts):
-    return np.mean([[model.score(*part) for part in parts] for model in models], axis=0)
+    return np.mean([[weald.evaluate(model, *part).score for part in parts] for model in models], 0)
 
 
 def test_subscribers_bagging_narrows_the_spread(subscribers):
     models, (_, validation, test) = bagged_subscribers(subscribers, 11, 6), subscribers
-    singles = np.array([[tree.score(*test) for tree in model] for model in models])
+    singles = np.array([weald.stability(model, *test).tree_scores for model in models])
     assert singles.mean() == pytest.approx(0.748, abs=0.01)
     assert singles.std(axis=1).mean() == pytest.approx(0.023, abs=0.005)
-    votes = np.array([[tree.predict(validation[0]) for tree in model] for model in models])
-    disagreements = (votes[:, :, None] != votes[:, None]).sum() / (len(SEEDS) * 41 * 40)
-    assert disagreements == pytest.approx(47.6, abs=4)
-    roots = [{(t.tree_.feature[0], t.tree_.threshold[0]) for t in model} for model in models]
-    assert np.mean([len(distinct) for distinct in roots]) == pytest.approx(9, abs=4)
+    found = [weald.stability(model, *validation, n_trees=COUNTS) for model in models]
+    assert np.mean([each.disagreement.mean for each in found]) == pytest.approx(47.6, abs=4)
+    assert np.mean([len(each.root_splits) for each in found]) == pytest.approx(9, abs=4)
     assert mean_scores(models, [validation, test]) == pytest.approx([0.821, 0.773], abs=0.012)
-    alone = bagged_subscribers(subscribers, 11, 6, n_trees=1)
-    spreads = [np.std([model.score(*validation) for model in each]) for each in (alone, models)]
-    assert spreads[0] >= 1.5 * spreads[1]
+    spreads = np.mean([each.curve.seed_spread for each in found], axis=0)
+    assert spreads[0] >= 1.5 * spreads[-1]
 
 
 def test_subscribers_two_columns_a_tree_learn_nothing(subscribers):
@@ -80,9 +76,28 @@ def test_subscribers_two_columns_a_tree_learn_nothing(subscribers):
 
 
 def test_subscribers_six_columns_a_tree(subscribers):
-    models = bagged_subscribers(subscribers, 6, 4, oob_score=True)
-    scores = [*mean_scores(models, subscribers[1:]), np.mean([m.oob_score_ for m in models])]
+    models = bagged_subscribers(subscribers, 6, 4)
+    out_of_bag = np.mean([weald.evaluate(m, *subscribers[0], oob=True).score for m in models])
+    scores = [*mean_scores(models, subscribers[1:]), out_of_bag]
     assert scores == pytest.approx([0.823, 0.786, 0.794], abs=0.012)
+
+
+def test_subscribers_the_best_of_31_flatters_itself(subscribers):
+    grid = [
+        {"max_features": [2, 3, 4, 6, 8, 11], "estimator__max_depth": [3, 4, 6, 8]},
+        {"n_estimators": COUNTS},
+    ]
+    (X, y), (X_val, y_val), _ = subscribers
+    found = []
+    for seed in SEEDS:
+        search = weald.EnsembleSearch(voters(11, 6, seed), grid, scoring="accuracy")
+        search.fit(X, y, X_val=X_val, y_val=y_val)
+        reseeded = search.best_estimator_.set_params(random_state=seed + 100).fit(X, y)
+        found.append([search.best_score_, reseeded.score(X_val, y_val), search.corrected_score_])
+    best, under_another_seed, corrected = np.mean(found, axis=0)
+    assert (search.n_candidates_, search.n_fits_) == (31, 7)
+    assert best == pytest.approx(0.8413, abs=0.012)
+    assert best - 0.01 > under_another_seed == pytest.approx(corrected, abs=0.012)
 
 
 def test_moons_bagging(moons):

@@ -1,6 +1,7 @@
 """The only owner of threads. There is no pool, so a forked child inherits nothing broken."""
 
 import contextlib
+import functools
 import os
 import threading
 import time
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 
 import joblib
 import numpy as np
+import threadpoolctl
 from joblib.parallel import get_active_backend
 
 Task = TypeVar("Task")
@@ -132,6 +134,16 @@ def assistants(assist: Callable[[int], bool], n_workers: int) -> Iterator[None]:
         yield
     finally:
         is_over.set()
+
+
+@functools.cache
+def _libraries() -> Any:
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+
+def matrix_products_alone() -> contextlib.AbstractContextManager[Any]:
+    """BLAS starts no threads within this block. They would spin on the cores that ours need."""
+    return _libraries().limit(limits=1)
 
 
 def per_thread(make: Callable[[], Result]) -> Callable[[], Result]:

@@ -13,16 +13,16 @@ from sklearn.utils import Bunch, check_random_state
 from weald.assess.estimates import (
     Estimates,
     Interval,
+    dependence_factor,
     estimate,
     over_folds,
     pooled_for,
     scores_of,
     side_by_side,
 )
-from weald.assess.evaluation import OUT_OF_SAMPLE_WIDENING
 from weald.assess.folds import Rows, choose_splits, folds_of
-from weald.assess.metrics import ACCURACY, find_metric
-from weald.assess.printing import Block, Result
+from weald.assess.metrics import ACCURACY, find_metric, needs_probabilities
+from weald.assess.printing import Result, Section
 from weald.assess.trial import answers_of, check_task, row_count
 from weald.assess.truth import Truth
 
@@ -43,7 +43,7 @@ class Comparison(Result):
     baseline: float
     n_splits: int
 
-    def _blocks(self) -> list[Block]:
+    def _sections(self) -> list[Section]:
         table: list[list[Any]] = [["", self.metric, "fit s", "less the best", "95% interval", ""]]
         for name, score in self.scores.items():
             gap = ["", "", "best"]
@@ -96,11 +96,7 @@ def compare(
     lacking = [
         n for n, model in estimators.items() if is_classes and not hasattr(model, "predict_proba")
     ]
-    if (
-        lacking
-        and isinstance(metric, str)
-        and any(w in metric for w in ("loss", "brier", "auc", "average"))
-    ):
+    if lacking and isinstance(metric, str) and needs_probabilities(metric):
         raise ValueError(f"{metric} needs predict_proba, which {lacking[0]!r} lacks.")
     chosen = find_metric(metric, truth, for_choosing=not lacking)
     truth = pooled_for(chosen, truth, _POOLS)
@@ -156,7 +152,7 @@ def _interval(
 ) -> Interval:
     """From the rows; or from the folds, if they differ by clearly more, as they do under drift."""
     of_rows = whole.one(at, less)
-    low, high = of_rows.interval(OUT_OF_SAMPLE_WIDENING, level)
+    low, high = of_rows.interval(dependence_factor(len(of_rows.influences)), level)
     if len(folds) > 1:
         error = np.std([fold.one(at, less).score for fold in folds], ddof=1) / math.sqrt(len(folds))
         if error > 1.5 * of_rows.error:

@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from weald.assess.metrics import Metric
 from weald.assess.truth import Truth
+from weald.threads import matrix_products_alone
 
 Interval = tuple[float, float]
 NO_INTERVAL = math.nan, math.nan
@@ -43,14 +44,16 @@ def scores_of(metric: Metric, answers: np.ndarray, truth: Truth) -> np.ndarray:
     return metric.from_sums(sums, truth.moments.sum(axis=0))
 
 
-def estimate(metric: Metric, answers: np.ndarray, truth: Truth) -> Estimates:
-    """By the jackknife: each unit is left out in turn."""
+def estimate(
+    metric: Metric, answers: np.ndarray, truth: Truth, terms: np.ndarray | None = None
+) -> Estimates:
+    """By the jackknife: each unit is left out in turn. `terms` replace the metric's own."""
     moments = truth.unit_moments
     is_present = moments[0, :, 0] > 0
     if not is_present.any():
         raise ValueError("None of the rows to score has any weight.")
     if metric.terms is not None:
-        sums = truth.membership @ metric.terms(answers, truth.y)
+        sums = truth.membership @ (metric.terms(answers, truth.y) if terms is None else terms)
         total, all_moments = np.einsum("uc->c", sums), moments.sum(axis=1, keepdims=True)
         scores = metric.from_sums(total, all_moments)[0]
         without = metric.from_sums(total - sums, all_moments - moments)
@@ -107,7 +110,7 @@ class Estimate(NamedTuple):
         return self.score - error * undone(quantile), self.score - error * undone(-quantile)
 
     def wilson(self, shares: np.ndarray, widening: float = 1.0) -> Interval:
-        """For a share of the rows. Weights and groups count as the independent rows they are worth."""
+        """For a share of the rows. Weights and groups count as the rows that they are worth."""
         n_units, p = len(self.influences), min(max(self.score, 0.0), 1.0)
         worth = 1 / float(np.square(shares).sum())
         if 0 < p < 1 and self.error > 0:
@@ -117,6 +120,14 @@ class Estimate(NamedTuple):
         return min((p + slack / 2 - half) / (1 + slack), p), max(
             (p + slack / 2 + half) / (1 + slack), p
         )
+
+
+def dependence_factor(n_units: int) -> float:
+    """Rows that help to predict one another err together, which resampling them cannot see.
+
+    This widens the interval of an out-of-bag or cross-validated score. It was set by simulation.
+    """
+    return 1.1 + 4 / max(n_units, 10)
 
 
 def corrected_score(estimates: Estimates) -> float:
@@ -134,6 +145,7 @@ def corrected_score(estimates: Estimates) -> float:
     counts = counts[(counts == 0).any(axis=1)].astype(float)
     if not len(counts):
         return math.nan
-    chosen = (scores + counts @ influences / (counts @ shares)[:, None]).argmax(axis=1)
-    on_the_rest = ((counts == 0) * influences.T[chosen]).sum(axis=1) / ((counts == 0) @ shares)
+    with matrix_products_alone():
+        chosen = (scores + counts @ influences / (counts @ shares)[:, None]).argmax(axis=1)
+        on_the_rest = ((counts == 0) * influences.T[chosen]).sum(axis=1) / ((counts == 0) @ shares)
     return float(min((scores[chosen] + on_the_rest).mean(), scores.max()))

@@ -9,18 +9,25 @@ from typing import Any
 import numpy as np
 
 from weald.assess import metrics
-from weald.assess.committees import half_scores, spread_of_whole
-from weald.assess.estimates import NO_INTERVAL, Interval, estimate, pooled_for, scores_of
+from weald.assess.committees import Halved, halve
+from weald.assess.estimates import (
+    NO_INTERVAL,
+    Estimates,
+    Interval,
+    dependence_factor,
+    estimate,
+    pooled_for,
+    scores_of,
+)
 from weald.assess.metrics import Metric, find_metric
-from weald.assess.printing import Block, Result, cell
-from weald.assess.trial import HELD_OUT, MIXED, OUT_OF_BAG, TRAINING, Trial
+from weald.assess.printing import Result, Section, cell
+from weald.assess.trial import HELD_OUT, MIXED, OUT_OF_BAG, TRAINING, Trial, voted
 from weald.assess.truth import Truth, every_share
+from weald.assess.zeros import allowing_for_a_zero, with_fewer_zeros
 from weald.estimators.averaging import Averaging
 from weald.estimators.parameters import whole
 
-# Rows that predict one another err together, which a resampling of rows cannot see. The factor comes
-# from the coverage benchmark.
-OUT_OF_SAMPLE_WIDENING = 1.12
+_POOLS = 2**14
 FEWEST_UNITS = 10  # for a verdict
 
 
@@ -45,7 +52,7 @@ class Evaluation(Result):
     n_groups: int | None
     n_candidates: int
 
-    def _blocks(self) -> list[Block]:
+    def _sections(self) -> list[Section]:
         groups = "" if self.n_groups is None else f" in {self.n_groups:,} groups"
         tried = "" if self.n_candidates == 1 else f", the best of {self.n_candidates:,} candidates"
         top = f" of {self.positive!r} in the top {self.k}"
@@ -107,37 +114,35 @@ def evaluate(
     if oob:
         trial.go_out_of_bag()
     chosen = find_metric(metric, trial.truth)
-    answers, truth = trial.answers()
-    baseline = trial.baseline[-answers.shape[2] :]
-    both = np.concatenate([answers, np.broadcast_to(baseline, answers.shape)], axis=1)
-    estimates = estimate(chosen, both, pooled_for(chosen, truth, len(truth)))
-    score, lift = estimates.one(0), estimates.one(0, less=1)
-
-    seed_spread, gain = None, 0.0
+    halved = None
     if isinstance(trial.model, Averaging) and len(trial.model) > 1:
-        of_halves = half_scores(trial, chosen)
-        seed_spread = spread_of_whole(of_halves)
-        if oob and np.isfinite(of_halves).all():
-            # The loss has a part in 1 / members. Halving them doubles it, and the model has more.
-            gain = max(score.score - of_halves.mean(), 0) * (
-                1 - trial.votes.mean() / len(trial.model)
-            )
+        halved = halve(trial, chosen)
+        answers, truth = voted(halved.sums, trial.votes, trial.truth)
+        answers = truth.widened(answers, trial.known)
+    else:
+        answers, truth = trial.answers()
+    baseline = np.broadcast_to(trial.baseline[-answers.shape[2] :], answers.shape)
+    both, pooled = np.concatenate([answers, baseline], axis=1), pooled_for(chosen, truth, _POOLS)
+    estimates = expected = estimate(chosen, both, pooled)
+    if oob and halved is not None:
+        expected = _with_all_members(trial, chosen, both, pooled, estimates, halved)
+    score, lift = estimates.one(0).score, estimates.one(0, less=1).score
 
-    widening = OUT_OF_SAMPLE_WIDENING if oob else 1.0
     interval = lift_interval = NO_INTERVAL
     if trial.rows in (HELD_OUT, OUT_OF_BAG):
+        own, n_units = expected.one(0), int(np.count_nonzero(expected.shares))
+        widening = dependence_factor(n_units) if oob else 1.0
         is_share = chosen is metrics.ACCURACY
-        interval = (
-            score.wilson(estimates.shares, widening) if is_share else score.interval(widening)
-        )
-        low, high = _moved(interval, gain, score.score)
-        interval = low, min(high, chosen.best)
-        lift_interval = _moved(lift.interval(widening), gain, lift.score)
+        low, high = own.wilson(expected.shares, widening) if is_share else own.interval(widening)
+        if chosen is metrics.LOG_LOSS:
+            low = allowing_for_a_zero(own.score, low, answers)
+        interval = _around(score, (low, high), chosen.best)
+        lift_interval = _around(lift, expected.one(0, less=1).interval(widening), math.inf)
         judged = {chosen.name: lift_interval}
         if metric is None and truth.classes is not None and hasattr(trial.model, "predict_proba"):
-            by_loss = estimate(metrics.guarded_log_loss(trial.baseline), both, truth)
+            by_loss = estimate(metrics.guarded_log_loss(trial.baseline), both, pooled)
             judged = {"log loss": by_loss.one(0, less=1).interval(widening)} | judged
-        beats, verdict = _verdict(judged, len(score.influences))
+        beats, verdict = _verdict(judged, n_units)
         if trial.n_candidates > 1 and (oob or _was_chosen_on(model, truth)):
             verdict += " It was chosen on these rows, which flatters it: see corrected_score_."
     else:
@@ -148,12 +153,12 @@ def evaluate(
     k = min(k or math.ceil(len(truth) / 10), len(truth)) if is_binary else None
     return Evaluation(
         metric=chosen.name,
-        score=score.score,
+        score=score,
         interval=interval,
         baseline=float(estimates.scores[1]),
-        lift=lift.score,
+        lift=lift,
         lift_interval=lift_interval,
-        seed_spread=seed_spread,
+        seed_spread=None if halved is None else halved.seed_spread,
         metrics=_other_metrics(chosen, answers, truth, k),
         k=k,
         positive=np.asarray(truth.classes).tolist()[truth.positive] if is_binary else None,
@@ -161,13 +166,32 @@ def evaluate(
         verdict=verdict,
         rows=trial.rows,
         n_rows=len(truth),
-        n_groups=int(np.count_nonzero(truth.unit_moments[0])) if trial.has_groups else None,
+        n_groups=len(np.unique(truth.units)) if trial.has_groups else None,
         n_candidates=trial.n_candidates,
     )
 
 
-def _moved(interval: Interval, gain: float, score: float) -> Interval:
-    return min(float(interval[0] + gain), score), float(interval[1] + gain)
+def _with_all_members(
+    trial: Trial, metric: Metric, both: np.ndarray, truth: Truth, own: Estimates, halved: Halved
+) -> Estimates:
+    """What the model should score, although only some of its members answer a row out of bag.
+
+    Part of the loss is in proportion to 1 / members, and halving the members shows how much.
+    """
+    share = 1 - trial.votes.mean() / len(trial.model)
+    if metric.terms is None:
+        gain = max(own.scores[0] - np.nanmean(halved.scores), 0)
+        return own._replace(scores=own.scores + np.array([share * gain, 0]))
+    terms = metric.terms(both, truth.y)
+    gains = share * (terms[:, 0] - halved.row_terms[trial.votes > 0])
+    if metric is metrics.LOG_LOSS:
+        terms[:, 0] = with_fewer_zeros(terms[:, 0], trial.votes[trial.votes > 0])
+    terms[:, 0] += gains
+    return estimate(metric, both, truth, terms)
+
+
+def _around(score: float, interval: Interval, best: float) -> Interval:
+    return min(interval[0], score), min(max(interval[1], score), best)
 
 
 def _was_chosen_on(search: Any, truth: Truth) -> bool:

@@ -65,7 +65,9 @@ class Family(NamedTuple):
             return self._of_cut_trees(fitted, fold)
         if fold.table is None:
             numbers, (in_bag, votes) = fitted._read(fold.training.table), _out_of_bag(fitted, fold)
-            answers, truth = voted(fitted._turn_sums(numbers, 1, in_bag), votes, fold.truth)
+            answers, truth = voted(
+                fitted._turn_sums(numbers, 1, in_bag, fitted._crew()), votes, fold.truth
+            )
         elif len({reading.length for reading in self.readings}) > 1:
             return self._of_rounds(fitted, fold)
         else:

@@ -16,6 +16,13 @@ from weald.assess.ranking import Ranking
 from weald.assess.truth import Truth, every_share, winners
 from weald.training.losses import EPSILON
 
+# Scores of predicted classes move only with the undecided rows, which thin out slowly.
+_OF_CLASSES = 0.25
+
+
+def needs_probabilities(name: str) -> bool:
+    return any(part in name for part in ("loss", "brier", "auc", "average_precision", "top_k"))
+
 
 class Metric(NamedTuple):
     """Either follows from the mean of a term for each row, or needs all rows at once."""
@@ -25,6 +32,7 @@ class Metric(NamedTuple):
     finish: Callable[[Any, Any], Any] = lambda mean, _: -mean  # of their mean, and y's variance
     of_all: Callable[[np.ndarray, Truth], float] | None = None  # of `[row, output]` answers
     best: float = 0.0
+    decay: float = 0.5  # the spread between seeds falls with this power of the number of members
 
     def from_sums(self, terms: np.ndarray, moments: np.ndarray) -> np.ndarray:
         """Of weighted sums of the terms, and of `Truth.moments`. NaN without any weight."""
@@ -39,7 +47,7 @@ def share_of_truth(answers: np.ndarray, y: np.ndarray) -> np.ndarray:
     return answers[np.arange(len(y)), :, y]
 
 
-def _surprise(answers: np.ndarray, y: np.ndarray) -> np.ndarray:
+def log_shares(answers: np.ndarray, y: np.ndarray) -> np.ndarray:
     shares = share_of_truth(answers, y)
     return np.log(shares.clip(EPSILON, 1 - EPSILON, out=shares), out=shares)
 
@@ -78,11 +86,19 @@ def rankings(answers: np.ndarray, truth: Truth) -> list[Ranking]:
 
 
 def _mean_over_rankings(name: str, score: Callable[[Ranking], float]) -> Metric:
-    return Metric(name, of_all=lambda *both: float(np.mean([*map(score, rankings(*both))])), best=1.0)
+    return Metric(
+        name, of_all=lambda *both: float(np.mean([*map(score, rankings(*both))])), best=1.0
+    )
 
 
-ACCURACY = Metric("accuracy", lambda a, y: 1.0 * (winners(a) == y[:, None]), lambda m, _: m, best=1.0)
-LOG_LOSS = Metric("neg_log_loss", _surprise, lambda mean, _: mean)
+ACCURACY = Metric(
+    "accuracy",
+    lambda a, y: 1.0 * (winners(a) == y[:, None]),
+    lambda m, _: m,
+    best=1.0,
+    decay=_OF_CLASSES,
+)
+LOG_LOSS = Metric("neg_log_loss", log_shares, lambda mean, _: mean)
 R2 = Metric("r2", _squares, _r2, best=1.0)
 BRIER = Metric("neg_brier_score", _brier)
 RMSE = Metric("neg_root_mean_squared_error", _squares, lambda mean, _: -np.sqrt(abs(mean)))
@@ -132,7 +148,9 @@ def find_metric(given: Any, truth: Truth, for_choosing: bool = False) -> Metric:
     # Named scorers take the label 1 as positive, so other labels are given as positions.
     takes_labels = truth.classes is not None and 1 in truth.classes.tolist()
     ask = functools.partial(_ask, get_scorer(given), takes_labels)
-    return Metric(given, of_all=ask, best=0.0 if given.startswith("neg_") else 1.0)
+    metric = Metric(given, of_all=ask, best=0.0 if given.startswith("neg_") else 1.0)
+    is_smooth = not is_classes or needs_probabilities(given)
+    return metric if is_smooth else metric._replace(decay=_OF_CLASSES)
 
 
 class _KnownNumbers(RegressorMixin, BaseEstimator):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-Block = str | Sequence[Sequence[Any]]  # a paragraph, or a table whose first row is its header
+Section = str | Sequence[Sequence[Any]]  # a paragraph, or a table whose first row is its header
 
 
 def cell(value: Any) -> str:
@@ -27,29 +27,29 @@ def cell(value: Any) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def as_text(blocks: Sequence[Block]) -> str:
-    def of_block(block: Block) -> str:
-        if isinstance(block, str):
-            return cell(block)
-        rows = [[cell(value) for value in row] for row in block]
+def as_text(sections: Sequence[Section]) -> str:
+    def of_section(section: Section) -> str:
+        if isinstance(section, str):
+            return cell(section)
+        rows = [[cell(value) for value in row] for row in section]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
-    return "\n\n".join(map(of_block, blocks))
+    return "\n\n".join(map(of_section, sections))
 
 
-def as_html(blocks: Sequence[Block]) -> str:
+def as_html(sections: Sequence[Section]) -> str:
     def of_row(row: Sequence[Any], tag: str) -> str:
         cells = (f'<{tag} style="text-align:left">{html.escape(cell(v))}</{tag}>' for v in row)
         return f"<tr>{''.join(cells)}</tr>"
 
-    def of_block(block: Block) -> str:
-        if isinstance(block, str):
-            return f"<p>{html.escape(cell(block))}</p>"
-        body = "".join(of_row(row, "td") for row in block[1:])
-        return f"<table><thead>{of_row(block[0], 'th')}</thead><tbody>{body}</tbody></table>"
+    def of_section(section: Section) -> str:
+        if isinstance(section, str):
+            return f"<p>{html.escape(cell(section))}</p>"
+        body = "".join(of_row(row, "td") for row in section[1:])
+        return f"<table><thead>{of_row(section[0], 'th')}</thead><tbody>{body}</tbody></table>"
 
-    return "".join(map(of_block, blocks))
+    return "".join(map(of_section, sections))
 
 
 def plain(value: Any) -> Any:
@@ -68,14 +68,14 @@ def plain(value: Any) -> Any:
 class Result:
     """The base of dataclasses that users read."""
 
-    def _blocks(self) -> list[Block]:
+    def _sections(self) -> list[Section]:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return as_text(self._blocks())
+        return as_text(self._sections())
 
     def _repr_html_(self) -> str:
-        return as_html(self._blocks())
+        return as_html(self._sections())
 
     def to_dict(self: Any) -> dict[str, Any]:
         """All fields, as plain values that `json.dumps` takes."""

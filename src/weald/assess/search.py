@@ -20,7 +20,7 @@ from weald.assess.families import Family, NotOutOfBag, families_of, leaves_rows_
 from weald.assess.folds import Fold, Rows, choose_splits, folds_of
 from weald.assess.grids import default_grid
 from weald.assess.metrics import Metric, find_metric
-from weald.assess.printing import Block, as_html, as_text, plain
+from weald.assess.printing import Section, as_html, as_text, plain
 from weald.assess.trial import OUT_OF_BAG, Trial, baseline_answer, check_task, row_count
 from weald.assess.truth import Truth
 from weald.encoding.memo import Memo
@@ -122,7 +122,7 @@ class EnsembleSearch(MetaEstimatorMixin, BaseEstimator):
         sample_weight_val: Any = None,
         groups_val: Any = None,
     ) -> Self:
-        """Weights count in fits and scores. `groups` stay whole in bags, folds and the correction."""
+        """Weights count in fits and scores. `groups` stay whole in bags, folds and resamples."""
         if (X_val is None) != (y_val is None) or (X_val is not None and self.cv is not None):
             raise ValueError("X_val and y_val go together, and in place of cv.")
         if not isinstance(self.refit, (bool, np.bool_)):
@@ -276,7 +276,7 @@ class EnsembleSearch(MetaEstimatorMixin, BaseEstimator):
         names = [name for name in vars(self) if name.endswith("_") and name != "best_estimator_"]
         return {name[:-1]: plain(getattr(self, name)) for name in names}
 
-    def _blocks(self) -> list[Block]:
+    def _sections(self) -> list[Section]:
         def spelled(parameters: dict[str, Any]) -> str:
             return ", ".join(f"{name}={plain(value)!r}" for name, value in parameters.items())
 
@@ -292,7 +292,8 @@ class EnsembleSearch(MetaEstimatorMixin, BaseEstimator):
                 [r.score, r.best_round, f"{r.seconds:.3g}", spelled(r.params)] for r in self.rounds_
             ]
         return [
-            f"{self.n_candidates_:,} candidates from {self.n_fits_:,} fits, scored on {self.selected_on_} rows",
+            f"{self.n_candidates_:,} candidates from {self.n_fits_:,} fits, "
+            f"scored on {self.selected_on_} rows",
             table,
             [
                 ["", self.metric_],
@@ -303,7 +304,7 @@ class EnsembleSearch(MetaEstimatorMixin, BaseEstimator):
         ]
 
     def __str__(self) -> str:
-        return as_text(self._blocks()) if hasattr(self, "best_params_") else repr(self)
+        return as_text(self._sections()) if hasattr(self, "best_params_") else repr(self)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         if not hasattr(self, "best_params_"):
@@ -313,7 +314,7 @@ class EnsembleSearch(MetaEstimatorMixin, BaseEstimator):
     @property
     def _repr_html_(self) -> Callable[[], str]:
         return (
-            (lambda: as_html(self._blocks()))
+            (lambda: as_html(self._sections()))
             if hasattr(self, "best_params_")
             else super()._repr_html_
         )

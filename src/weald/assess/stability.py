@@ -8,9 +8,18 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from weald.assess.committees import Tally, halves, is_small, means_of, spread_of_whole, turn_sums
-from weald.assess.metrics import find_metric
-from weald.assess.printing import Block, Result
+from weald.assess.committees import (
+    Block,
+    Tally,
+    for_each_block,
+    halve,
+    halves,
+    is_small,
+    spread_of_whole,
+    tallied_scores,
+)
+from weald.assess.metrics import LOG_LOSS, find_metric
+from weald.assess.printing import Result, Section
 from weald.assess.trial import HELD_OUT, TRAINING, Trial
 from weald.assess.truth import winners
 from weald.estimators.averaging import Averaging
@@ -34,11 +43,11 @@ class Stability(Result):
     n_rows: int
     is_classifier: bool
 
-    def _blocks(self) -> list[Block]:
+    def _sections(self) -> list[Section]:
         scores, gaps = self.tree_scores[np.isfinite(self.tree_scores)], self.disagreement
         differ = "rows on which two differ" if self.is_classifier else "typical gap between two"
         digits = "{:,.1f}".format if self.is_classifier else float
-        blocks: list[Block] = [
+        sections: list[Section] = [
             f"{len(self.tree_scores):,} trees on {self.n_rows:,} {self.rows} rows",
             [
                 ["single trees", "mean", "least", "most"],
@@ -55,8 +64,8 @@ class Stability(Result):
         ]
         if self.root_splits:
             shown = [[root.rule, root.count] for root in self.root_splits[:_SHOWN_ROOTS]]
-            blocks.append([[f"root split, of {len(self.root_splits)}", "trees"], *shown])
-        return blocks
+            sections.append([[f"root split, of {len(self.root_splits)}", "trees"], *shown])
+        return sections
 
 
 def stability(
@@ -98,33 +107,47 @@ def stability(
     chosen, sizes = find_metric(metric, trial.truth), _sizes(n_trees, n_members)
     teams = _teams(sizes, n_members, 32 if is_small(trial) else 8)
     seats = np.vstack([*teams.values()])
-    singles, committees = Tally(chosen, trial.truth), Tally(chosen, trial.truth)
-    pairs, (n_votes, n_answered) = _Pairs(trial.known is not None), np.zeros((2, len(seats)))
-    for rows, sums, votes in turn_sums(trial, n_members):
-        singles.add(rows, *means_of(trial, None, sums, votes))
-        pairs.add(sums[:, :_MOST_PAIRED], votes[:, :_MOST_PAIRED])
-        answers, counts = means_of(trial, seats, sums, votes)
-        committees.add(rows, answers, counts)
-        n_votes, n_answered = n_votes + counts.sum(axis=0), n_answered + (counts > 0).sum(axis=0)
+    gaps_of = _squared_gaps if trial.known is None else _differing_rows
 
+    def work(block: Block) -> tuple[Any, ...]:
+        seated = block.seated(seats)
+        pairs = gaps_of(block.sums[:, :_MOST_PAIRED], block.votes[:, :_MOST_PAIRED])
+        counts = np.array([seated.votes.sum(axis=0), np.count_nonzero(seated.votes, axis=0)])
+        return Tally.of(trial, chosen, block), Tally.of(trial, chosen, seated), counts, pairs
+
+    def consume(made: tuple[Any, ...]) -> None:
+        singles.append(made[0])
+        committees.append(made[1])
+        counts[:] += made[2]
+        pairs[:] += made[3]
+
+    singles: list[Tally] = []
+    committees: list[Tally] = []
+    counts, pairs = np.zeros((2, len(seats))), np.zeros((2, *[min(n_members, _MOST_PAIRED)] * 2))
+    for_each_block(trial, n_members, work, consume)
     ends = np.cumsum([len(team) for team in teams.values()])[:-1]
-    scores = dict(zip(teams, np.split(committees.scores(), ends), strict=True)) | {
-        1: singles.scores()
-    }
+    of_teams = np.split(tallied_scores(chosen, trial.truth, committees), ends)
+    scores = dict(zip(teams, of_teams, strict=True))
+    scores[1] = tallied_scores(chosen, trial.truth, singles)
+    n_votes, n_answered = counts
     mean_votes = np.split(n_votes / np.maximum(n_answered, 1), ends)
     answering = dict(zip(teams, map(np.mean, mean_votes), strict=True)) | {1: 1.0}
-    at_whole = spread_of_whole(scores[_HALVES])
+    at_whole = (
+        halve(trial, chosen).seed_spread
+        if chosen is LOG_LOSS
+        else spread_of_whole(chosen, scores[_HALVES])
+    )
     spreads = [
         np.nanstd(scores[size], ddof=1) / np.sqrt(1 - size / n_members * (size > 1))
         if 4 * size <= n_members or size == 1
-        else at_whole * np.sqrt(n_members / size)
+        else at_whole * (n_members / size) ** chosen.decay
         for size in sizes
     ]
     return Stability(
         metric=chosen.name,
         tree_scores=scores[1],
         root_splits=_root_splits(trial.model),
-        disagreement=pairs.summary(len(trial.truth)),
+        disagreement=_disagreement(trial, *pairs),
         curve=Bunch(
             n_trees=np.array(
                 sizes if trial.in_bag is None else [answering[size] for size in sizes]
@@ -163,44 +186,43 @@ def _teams(sizes: list[int], n_members: int, n_draws: int) -> dict[int, np.ndarr
     return teams
 
 
-class _Pairs:
-    """The squared distance between each two members' answers, over the rows that both answer."""
+def _shared_rows(votes: np.ndarray, n_rows: int) -> np.ndarray:
+    """For each two members, the rows that both answer."""
+    votes = votes.astype(np.float32)
+    return (votes.T @ votes) * np.float32(n_rows / len(votes))
 
-    def __init__(self, of_classes: bool) -> None:
-        self.of_classes = of_classes
-        self._distances: Any = 0.0
-        self._n_rows: Any = 0.0
 
-    def add(self, answers: np.ndarray, votes: np.ndarray) -> None:
-        n_rows, n_members, width = answers.shape
-        if self.of_classes:  # two classes differ by 1, and two of many by the root of 2
-            chosen = winners(answers)[:, None]
-            points = (chosen == np.arange(width)[:, None] if width > 1 else chosen).astype(
-                np.float32
-            )
-        else:
-            middles = answers.sum(axis=1) / np.maximum(votes.sum(axis=1), 1)[:, None]
-            points = answers.transpose(0, 2, 1) - middles[:, :, None]
-        if is_masked := not votes.all():
-            votes = votes.astype(points.dtype)
-            points *= votes[:, None]
-        flat = points.reshape(-1, n_members)
-        products = flat.T @ flat
-        lengths = (
-            np.square(points).sum(axis=1).T @ votes if is_masked else products.diagonal()[:, None]
-        )
-        scale = 1 if width == 1 else 2 if self.of_classes else width
-        self._distances += (lengths + lengths.T - 2.0 * products).astype(float) / scale
-        self._n_rows = self._n_rows + ((votes.T @ votes).astype(float) if is_masked else n_rows)
+def _differing_rows(answers: np.ndarray, votes: np.ndarray) -> np.ndarray:
+    """`[member, member]` rows with other classes, stacked on the shared rows."""
+    (n_rows, n_members, width), chosen = answers.shape, winners(answers)
+    shared = _shared_rows(votes, n_rows)
+    if width == 1:
+        signs = (chosen.astype(np.float32) * 2 - 1) * votes.astype(np.float32)
+        return np.array([(shared - signs.T @ signs) / 2, shared], float)
+    # Only the classes that some member chooses for a row get a line of marks.
+    cells, is_chosen = chosen + width * np.arange(n_rows)[:, None], np.zeros(n_rows * width, bool)
+    is_chosen[cells] = True
+    marks = np.zeros((np.count_nonzero(is_chosen), n_members), np.float32)
+    marks[(np.cumsum(is_chosen) - 1)[cells], np.arange(n_members)] = votes
+    return np.array([shared - marks.T @ marks, shared], float)
 
-    def summary(self, n_rows: int) -> Bunch:
-        shared = np.broadcast_to(self._n_rows, self._distances.shape)
-        is_pair = np.triu(shared > 0, 1)
-        gaps = self._distances[is_pair].clip(0) * (
-            (n_rows if self.of_classes else 1) / shared[is_pair]
-        )
-        gaps = (gaps if self.of_classes else np.sqrt(gaps)) if len(gaps) else np.array([np.nan])
-        return Bunch(mean=float(gaps.mean()), least=float(gaps.min()), most=float(gaps.max()))
+
+def _squared_gaps(answers: np.ndarray, votes: np.ndarray) -> np.ndarray:
+    """`[member, member]` sums of squared differences, stacked on the shared rows."""
+    (n_rows, n_members, width), votes = answers.shape, np.broadcast_to(votes, answers.shape[:2])
+    middles = answers.sum(axis=1) / np.maximum(votes.sum(axis=1), 1)[:, None]
+    points = (answers.transpose(0, 2, 1) - middles[:, :, None]) * votes[:, None]
+    lengths, flat = np.square(points).sum(axis=1).T @ votes.copy(), points.reshape(-1, n_members)
+    squares = (lengths + lengths.T - 2 * (flat.T @ flat)) / width
+    return np.array([squares.clip(0), _shared_rows(votes, n_rows)])
+
+
+def _disagreement(trial: Trial, sums: np.ndarray, shared: np.ndarray) -> Bunch:
+    is_pair = np.triu(shared > 0, 1)
+    gaps = sums[is_pair] if is_pair.any() else np.array([np.nan])
+    shared = shared[is_pair] if is_pair.any() else gaps
+    gaps = np.sqrt(gaps / shared) if trial.known is None else gaps * (len(trial.truth) / shared)
+    return Bunch(mean=float(gaps.mean()), least=float(gaps.min()), most=float(gaps.max()))
 
 
 def _root_splits(model: Averaging) -> list[Bunch]:

@@ -109,8 +109,8 @@ class Trial:
         model, truth = self.model, self.truth
         if not self.has_bags:
             raise ValueError(
-                f"This {type(model).__name__} has no out-of-bag rows: they need a forest or bagging "
-                "with bootstrap=True. Score held-out rows, or use weald.compare."
+                f"This {type(model).__name__} has no out-of-bag rows: they need a forest or "
+                "bagging with bootstrap=True. Score held-out rows, or use weald.compare."
             )
         if self.rows != TRAINING or not model._has_one_table():
             raise ValueError(
@@ -133,14 +133,16 @@ class Trial:
 
     @functools.cached_property
     def votes(self) -> np.ndarray:
-        assert self.in_bag is not None
+        """The members that answer each row."""
+        if self.in_bag is None:
+            return np.full(len(self.truth), float(len(self.model)))
         return count_votes(self.in_bag, len(self.truth))[:, 0]
 
     def answers(self) -> tuple[np.ndarray, Truth]:
         """`[row, 1, output]` for the rows that have one, and their truth."""
         if self.in_bag is None:
             return answers_of(self.model, self.table, self.truth), self.truth
-        sums = self.model._turn_sums(self.numbers, 1, self.in_bag)
+        sums = self.model._turn_sums(self.numbers, 1, self.in_bag, self.model._crew())
         return voted(sums, self.votes, self.truth)
 
 

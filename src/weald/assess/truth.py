@@ -1,7 +1,7 @@
 """The targets that answers are scored against.
 
-*Answers* are `[row, candidate, output]`: predicted targets, or the probability of each class. Of two
-classes they may hold only the second.
+*Answers* are `[row, candidate, output]`: predicted targets, or the probability of each class. Of
+two classes they may hold only the second.
 """
 
 import dataclasses

@@ -16,6 +16,7 @@ from weald.estimators.growth import pose_problem
 from weald.estimators.out_of_bag import rows_to_score
 from weald.estimators.parameters import as_count, described, estimator, whole, words
 from weald.estimators.tree import SingleTree, new_view
+from weald.threads import Crew
 from weald.training.averaging import count_votes, grow_independently, in_bag_bits
 from weald.training.problem import Problem
 from weald.training.sampling import Bags, member_seeds
@@ -154,7 +155,7 @@ class Averaging(HasMembers, Model):
         rows = np.sort(np.random.default_rng(0).choice(n_rows, n_judged, replace=False))
         in_bag = self._in_bag(n_rows, rows)
         return members_needed(
-            self._turn_sums(data.X[rows], TURNS, in_bag),
+            self._turn_sums(data.X[rows], TURNS, in_bag, self._crew()),
             count_votes(in_bag, n_judged, TURNS),
             data.target.outputs(rows),
             np.ones(n_judged) if data.sample_weight is None else data.sample_weight[rows],
@@ -215,7 +216,10 @@ class Averaging(HasMembers, Model):
                 "meaning for several columns of many classes. Pass a function as oob_score."
             )
         in_bag = self._in_bag(n_rows := len(data.target.values))
-        sums, votes = self._turn_sums(data.X, 1, in_bag)[:, 0], count_votes(in_bag, n_rows)[:, 0]
+        sums, votes = (
+            self._turn_sums(data.X, 1, in_bag, self._crew())[:, 0],
+            count_votes(in_bag, n_rows)[:, 0],
+        )
         answers = self._answers(sums / np.where(votes > 0, votes, np.nan)[:, None])
         setattr(
             self, self._out_of_bag_name, _stacked(answers) if type(answers) is list else answers
@@ -228,15 +232,15 @@ class Averaging(HasMembers, Model):
                 self._truth(data.target)[scored], self._decide(answers)[scored]
             )
 
-    def _in_bag(self, n_rows: int, rows: Any = slice(None)) -> np.ndarray:
+    def _in_bag(self, n_rows: int, rows: np.ndarray | None = None) -> np.ndarray:
         draws = [(draw.bags, draw.seed) for draw in self._fitted_draws()]
         return in_bag_bits(draws, n_rows, self._crew(), rows)
 
-    def _turn_sums(self, X: Any, n_turns: int, in_bag: np.ndarray | None) -> np.ndarray:
+    def _turn_sums(self, X: Any, n_turns: int, in_bag: np.ndarray | None, crew: Crew) -> np.ndarray:
         """`[row, turn, output]` sums of the members, in rotation, less those that drew the row."""
         trees = self._predicting_trees()
         totals = np.zeros((X.shape[0], n_turns, trees.n_outputs))
-        return add_leaves(trees, X, totals, self._crew(), in_bag)
+        return add_leaves(trees, X, totals, crew, in_bag)
 
     # Members
 

@@ -33,7 +33,7 @@ from weald.estimators.parameters import (
     with_options,
 )
 from weald.estimators.targets import by_label_or_position, by_position
-from weald.threads import progress_bar
+from weald.threads import Crew, progress_bar
 from weald.training.problem import Target
 from weald.training.sampling import draw_columns
 
@@ -199,9 +199,9 @@ class Bagging(OnABase, Averaging):
             return functools.reduce(np.logaddexp, answers) - np.log(len(tasks))
         return functools.reduce(np.add, answers) / len(tasks)
 
-    def _turn_sums(self, X: Any, n_turns: int, in_bag: np.ndarray | None) -> np.ndarray:
+    def _turn_sums(self, X: Any, n_turns: int, in_bag: np.ndarray | None, crew: Crew) -> np.ndarray:
         if not self._is_foreign():
-            return super()._turn_sums(X, n_turns, in_bag)
+            return super()._turn_sums(X, n_turns, in_bag, crew)
         n_classes, method = getattr(self, "n_classes_", 0), self._member_method("predict")
         sums = np.zeros((X.shape[0], n_turns, n_classes or self.n_outputs_))
         tasks = [

@@ -71,3 +71,22 @@ def fill_bag(g: Grower, tree_stream: int, root: Draft) -> None:
         entries[i].target = target = targets[entries[i].row]
         entries[i].label = int(target) if g.n_classes else 0
     root.start, root.size = 0, size
+
+
+@kernel
+def mark_bags(
+    sampling: Sampling, streams: Buffer[np.int64], copies: Buffer[np.int32], marks: Buffer[np.uint8]
+) -> None:
+    """Set bit `row & 7` of `marks[tree, row >> 3]` for the rows in each tree's bag.
+
+    `copies` has a zero for each bit of a tree.
+    """
+    n_bytes = size_of(copies) >> 3
+    for tree in range(size_of(streams)):
+        _count_copies(sampling, streams[tree], copies)
+        for at in range(n_bytes):
+            byte = 0
+            for bit in range(8):
+                byte |= (copies[8 * at + bit] > 0) << bit
+                copies[8 * at + bit] = 0
+            marks[tree * n_bytes + at] = byte

@@ -1,7 +1,8 @@
 """Growing independent trees, and finding the rows that each did not see."""
 
+import itertools
+import operator
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from weald.trees.ensemble import Collector, Ensemble
 
 _ENTRIES_A_TASK = 2**15  # small trees are grown several to a call
 _COST_OF_A_DRAW = 3
+_UNPACKED_BITS = 2**20
 
 
 def grow_independently(
@@ -60,15 +62,23 @@ def grow_independently(
 
 
 def in_bag_bits(
-    draws: Sequence[tuple[Bags, int]], n_rows: int, crew: Crew, rows: Any = slice(None)
+    draws: Sequence[tuple[Bags, int]], n_rows: int, crew: Crew, rows: np.ndarray | None = None
 ) -> np.ndarray:
     """For each member, a packed bit for each of `rows` that is in its bag."""
+    cost = len(draws) * n_rows * _COST_OF_A_DRAW
 
-    def bits(draw: tuple[Bags, int]) -> np.ndarray:
-        bags, seed = draw
-        return np.packbits(bags.in_table(bags.copies(seed) > 0, n_rows)[rows], bitorder="little")
+    def of_members(members: slice) -> list[np.ndarray]:
+        runs = itertools.groupby(draws[members], operator.itemgetter(0))
+        return [bags.marks([seed for _, seed in run], n_rows) for bags, run in runs]
 
-    return np.array(crew.map(bits, draws, len(draws) * n_rows * _COST_OF_A_DRAW))
+    tasks = spans(len(draws), max(min(-(-len(draws) // crew.size(cost)), 2**24 // n_rows), 1))
+    marks = np.vstack([*itertools.chain(*crew.map(of_members, tasks, cost))])
+    return marks if rows is None else bits_at(marks, rows)
+
+
+def bits_at(packed: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    chosen = packed[:, rows >> 3] >> (rows & 7).astype(np.uint8) & 1
+    return np.ascontiguousarray(np.packbits(chosen, axis=1, bitorder="little"))
 
 
 def is_left_out(in_bag: np.ndarray, n_rows: int) -> np.ndarray:
@@ -78,6 +88,9 @@ def is_left_out(in_bag: np.ndarray, n_rows: int) -> np.ndarray:
 def count_votes(in_bag: np.ndarray, n_rows: int, n_turns: int = 1) -> np.ndarray:
     """`[row, turn]`: the members that left the row out, when they take turns in rotation."""
     votes = np.zeros((n_turns, n_rows), np.min_scalar_type(len(in_bag)))
-    for members in spans(len(in_bag), n_turns):
-        votes[: members.stop - members.start] += is_left_out(in_bag[members], n_rows)
+    for members in spans(len(in_bag), max(_UNPACKED_BITS // (n_rows * n_turns), 1) * n_turns):
+        left_out = is_left_out(in_bag[members], n_rows)
+        n_even = len(left_out) // n_turns * n_turns
+        votes += left_out[:n_even].reshape(-1, n_turns, n_rows).sum(axis=0, dtype=votes.dtype)
+        votes[: len(left_out) - n_even] += left_out[n_even:]
     return votes.T.astype(float, order="C")

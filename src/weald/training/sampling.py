@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.kernels.bags import count_copies
+from weald.kernels.bags import count_copies, mark_bags
 from weald.kernels.state import Sampling
 from weald.training.problem import LEAST_WEIGHT
 
@@ -85,6 +85,19 @@ class Bags:
         times = np.log(times) - np.log(np.asarray(self.weights))
         copies[np.argpartition(times, self.n_draws)[: self.n_draws]] = 1
         return copies
+
+    def marks(self, seeds: list[int], n_rows: int) -> np.ndarray:
+        """For each seed, a packed bit for each row of the table that is in the bag."""
+        marks = np.empty((len(seeds), (n_rows + 7) // 8), np.uint8)
+        if self.is_native and self.rows is None:
+            copies = np.zeros(8 * marks.shape[1], np.int32)
+            mark_bags(self.native(np.empty(0)), np.array(seeds), copies, marks)
+        else:
+            for row, seed in zip(marks, seeds, strict=True):
+                row[:] = np.packbits(
+                    self.in_table(self.copies(seed) > 0, n_rows), bitorder="little"
+                )
+        return marks
 
     def in_table(self, of_rows: np.ndarray, n_rows: int) -> np.ndarray:
         """With zeros for the table's other rows."""

@@ -8,10 +8,12 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from scipy.stats import binomtest
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import f1_score, get_scorer, make_scorer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, TargetEncoder
+from sklearn.svm import LinearSVC
 
 import weald
 from benchmarks.simulations import draw_table
@@ -123,6 +125,11 @@ def test_training_rows_are_never_passed_off_as_held_out(model):
         assert np.isnan(result.interval).all()
 
 
+def test_training_rows_are_known_after_a_cast():
+    X, y, _, _ = table("two")
+    assert weald.stability(forest("two").fit(X, y), X.astype(np.float32), y).rows == "out-of-bag"
+
+
 @pytest.mark.parametrize("n_values", [2, 5, 12, 40])
 def test_rows_that_repeat_by_chance_are_held_out(n_values):
     rng = np.random.default_rng(0)
@@ -152,6 +159,42 @@ def test_a_class_that_the_model_never_saw_counts_as_missed():
         assert weald.evaluate(model, X_test, y_test).score == pytest.approx(
             model.score(X_test, y_test)
         )
+
+
+def test_balancing_weights_do_not_weaken_the_baseline():
+    X, y = np.random.default_rng(0).normal(size=(2000, 3)), np.arange(2000) % 10 == 0
+    model = forest("two", max_depth=2).fit(X[:1000], y[:1000], 1 + 8 * y[:1000])
+    for metric in None, "f1":
+        assert not weald.evaluate(model, X[1000:], y[1000:], metric=metric).beats_baseline
+
+
+def test_the_positive_class_counts_for_recall():
+    X, y, X_test, y_test = table("two")
+    model = forest("two").fit(X, y)
+    for label in "no", "yes":
+        result = weald.evaluate(model, X_test, y_test, metric="recall", positive=label)
+        assert result.score == pytest.approx(
+            (model.predict(X_test)[y_test == label] == label).mean()
+        )
+
+
+def test_a_step_that_saw_the_target_leaves_no_row_out():
+    X, y, _, _ = table("two")
+    model = make_pipeline(make_column_transformer((TargetEncoder(), [0, 1])), forest("two"))
+    with pytest.raises(ValueError, match="TargetEncoder learned"):
+        weald.evaluate(model.fit(X.round(1), y), X.round(1), y, oob=True)
+    with pytest.warns(UserWarning, match="was fitted on"):
+        weald.evaluate(model, X.round(1), y)
+
+
+def test_a_classifier_without_probabilities_only_ranks():
+    X, y, X_test, y_test = table("two")
+    model = LinearSVC().fit(X, y)
+    found = weald.evaluate(model, X_test, y_test).metrics
+    assert found["roc_auc"] == pytest.approx(get_scorer("roc_auc")(model, X_test, y_test))
+    assert "neg_log_loss" not in found
+    with pytest.raises(ValueError, match="LinearSVC lacks"):
+        weald.evaluate(model, X_test, y_test, metric="neg_log_loss")
 
 
 def test_several_targets():

@@ -116,4 +116,7 @@ def test_a_splitter_governs_early_stopping(cv, monkeypatch):
     weald.EnsembleSearch(model, {"max_iter": [5, 9]}, cv=cv).fit(np.arange(600)[:, None], Y)
     assert len(seen) == cv.n_splits + 1
     for fitted, watched in seen:
-        assert watched.min() - fitted.max() == getattr(cv, "gap", 0) + 1
+        if isinstance(cv, KFold):
+            assert (len(watched), np.ptp(watched)) == (150, 149)  # a whole fold
+        else:
+            assert watched.min() - fitted.max() == cv.gap + 1

@@ -182,6 +182,19 @@ def test_a_candidate_that_cannot_be_fitted_scores_nan():
         weald.EnsembleSearch(FOREST, {"max_depth": [0]}).fit(X, Y)
 
 
+def test_automatic_counts_are_fitted_depth_by_depth():
+    model = clone(FOREST).set_params(n_estimators="auto")
+    assert_equals_refits(model, {"max_depth": [1, None]}, X, Y, "neg_log_loss", 2)
+
+
+def test_scores_that_mean_nothing_are_not_passed_off():
+    search = weald.EnsembleSearch(weald.DecisionTreeRegressor(), {"max_depth": [1, 2]})
+    with pytest.warns(UserWarning, match="X_val holds training rows"):
+        search.fit(X, X[:, 0], X_val=X, y_val=X[:, 0])
+    with pytest.raises(ValueError, match="r2 is NaN"):
+        search.set_params(cv=KFold(20)).fit(X[:20], X[:20, 0])
+
+
 def test_a_class_of_one_row_and_a_nested_search():
     search = weald.EnsembleSearch(weald.ExtraTreesClassifier(5), SHAPES, random_state=0)
     assert search.fit(X, np.append(Y[1:], 7)).classes_.tolist() == [0, 1, 7]

@@ -50,7 +50,7 @@ def for_each_block(
     """`consume(work(block))` in order. Blocks follow from sizes, so threads change no result."""
     model, n_rows, width = trial.model, len(trial.truth), n_turns * _width(trial)
     everyone = np.bincount(np.arange(len(model)) % n_turns)[None].astype(float)
-    cost = n_rows * (20 * len(model) + 10 * width) * ("_ensemble" in vars(model))
+    cost = n_rows * (20 * len(model) + 10 * width) * model._has_trees
     n_blocks = 2 * -(-n_rows * width // (2 * _BLOCK_CELLS)) if cost > 10**7 else 1
 
     blocks = spans(n_rows, -(-n_rows // (8 * n_blocks)) * 8)

@@ -21,12 +21,12 @@ from weald.assess.estimates import (
     side_by_side,
 )
 from weald.assess.folds import Rows, choose_splits, folds_of
-from weald.assess.metrics import ACCURACY, find_metric, needs_probabilities
+from weald.assess.metrics import ACCURACY, find_metric
+from weald.assess.models import answers_of, check_task, row_count
 from weald.assess.printing import Result, Section
-from weald.assess.trial import answers_of, check_task, row_count
 from weald.assess.truth import Truth
 
-_POOLS = 4096
+_MOST_UNITS = 4096
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -93,13 +93,8 @@ def compare(
         raise ValueError("The estimators must all be classifiers, or all regressors.")
     is_classes, rows = tasks.pop(), Rows.read(X, y, sample_weight, groups)
     truth = Truth.read(y, row_count(X), is_classes, rows.sample_weight, rows.groups)
-    lacking = [
-        n for n, model in estimators.items() if is_classes and not hasattr(model, "predict_proba")
-    ]
-    if lacking and isinstance(metric, str) and needs_probabilities(metric):
-        raise ValueError(f"{metric} needs predict_proba, which {lacking[0]!r} lacks.")
-    chosen = find_metric(metric, truth, for_choosing=not lacking)
-    truth = pooled_for(chosen, truth, _POOLS)
+    chosen = find_metric(metric, truth, *estimators.values(), for_choosing=True)
+    truth = pooled_for(chosen, truth, _MOST_UNITS)
     rows, splits = choose_splits(
         cv, rows, truth, int(check_random_state(random_state).randint(2**31 - 1))
     )
@@ -108,18 +103,24 @@ def compare(
     seconds, accuracies = np.zeros((2, len(splits), len(estimators)))
     for at, fold in enumerate(folds_of(rows, truth, splits)):
         parts = []
-        for index, model in enumerate(map(clone, estimators.values())):
-            seconds[at, index] = fold.training.unshared().fit(model)
+        for index, (name, given) in enumerate(estimators.items()):
+            try:
+                seconds[at, index] = fold.training.unshared().fit(model := clone(given))
+            except Exception as error:
+                error.add_note(f"This was in the fit of {name!r}.")
+                raise
             assert fold.table is not None
             answers = answers_of(model, fold.table, fold.truth)
             parts.append(estimate(chosen, answers, fold.truth))
             accuracies[at, index] = scores_of(ACCURACY, answers, fold.truth)[0] if is_classes else 0
         folds.append(side_by_side(parts))
-        baselines.append(scores_of(chosen, fold.baseline_answers(), fold.truth)[0])
+        baselines.append(fold.baseline_score(chosen))
 
     whole, names = over_folds(folds), list(estimators)
     if np.isnan(whole.scores).all():
-        raise ValueError(f"{chosen.name} is NaN for every estimator. Does a fold lack a class?")
+        raise ValueError(
+            f"{chosen.name} is NaN for every estimator. Has a fold one row, or one class?"
+        )
     best, *others = order = np.argsort(-whole.scores, kind="stable").tolist()
     # The best was picked after the fact, so every pair might have been the one to be tested.
     level = 1 - 0.05 / max(math.comb(len(names), 2), 1)

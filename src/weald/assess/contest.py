@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from weald.assess.estimates import Estimates, estimate, over_folds, scores_of
+from weald.assess.estimates import Estimates, estimate, over_folds
 from weald.assess.families import Family
 from weald.assess.folds import Fold
 from weald.assess.metrics import Metric
+from weald.assess.read_off import read_off
 
 
 class Standings(NamedTuple):
@@ -21,7 +22,7 @@ class Standings(NamedTuple):
 
 
 def hold_contest(
-    families: list[Family], folds: Iterable[Fold], metric: Metric, on_fit: Callable[[], Any]
+    families: list[Family], folds: Iterable[Fold], metric: Metric, on_fit: Callable[[Any], Any]
 ) -> Standings:
     n_candidates = sum(len(family.readings) for family in families)
     results, seconds, baselines, errors = [], [], [], {}
@@ -34,7 +35,7 @@ def hold_contest(
         )
         results.append(result)
         seconds.append(np.zeros(n_candidates))
-        baselines.append(scores_of(metric, fold.baseline_answers(), fold.truth)[0])
+        baselines.append(fold.baseline_score(metric))
         for number, family in enumerate(families):
             try:
                 spent = fold.training.fit(model := clone(family.model))
@@ -43,11 +44,11 @@ def hold_contest(
                 continue
             listed = [reading.candidate for reading in family.readings]
             seconds[-1][listed] = spent * family.shares_of_fit(model)
-            for candidates, answers, truth in family.answers(model, fold):
+            for candidates, answers, truth in read_off(family, model, fold):
                 result.scores[candidates], result.influences[:, candidates], _ = estimate(
                     metric, answers, truth
                 )
-            on_fit()
+            on_fit(model)
     if len(errors) == len(families):
         raise errors[0]
     scores = np.array([result.scores for result in results])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from weald.assess.metrics import Metric
+from weald.assess.metrics import R2, Metric
 from weald.assess.truth import Truth
 from weald.threads import matrix_products_alone
 
@@ -44,6 +44,15 @@ def scores_of(metric: Metric, answers: np.ndarray, truth: Truth) -> np.ndarray:
     return metric.from_sums(sums, truth.moments.sum(axis=0))
 
 
+def constant_answers(metric: Metric, baseline: np.ndarray, truth: Truth) -> np.ndarray:
+    """The baseline's. Under F1 and its kin any guess beats the majority, so it may be the other."""
+    choices = [baseline]
+    if metric.of_all is not None and truth.is_binary:
+        choices += list(np.eye(2))
+    each = [np.broadcast_to(choice, (len(truth), 1, len(choice))) for choice in choices]
+    return max(each, key=lambda one: scores_of(metric, one, truth)[0]) if each[1:] else each[0]
+
+
 def estimate(
     metric: Metric, answers: np.ndarray, truth: Truth, terms: np.ndarray | None = None
 ) -> Estimates:
@@ -63,6 +72,8 @@ def estimate(
         for unit in np.flatnonzero(is_present) if is_present.sum() > 1 else ():
             others = truth.units != unit
             without[unit] = scores_of(metric, answers[others], truth[others])
+    if metric is R2 and len(truth) < 2:
+        scores = scores * np.nan
     n_units = int(is_present.sum())
     moves = np.where(is_present[:, None] & np.isfinite(without), scores - without, 0.0)
     moves -= is_present[:, None] * (np.einsum("uc->c", moves) / n_units)

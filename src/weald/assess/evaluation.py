@@ -14,6 +14,7 @@ from weald.assess.estimates import (
     NO_INTERVAL,
     Estimates,
     Interval,
+    constant_answers,
     dependence_factor,
     estimate,
     pooled_for,
@@ -22,12 +23,12 @@ from weald.assess.estimates import (
 from weald.assess.metrics import Metric, find_metric
 from weald.assess.printing import Result, Section, cell
 from weald.assess.trial import HELD_OUT, MIXED, OUT_OF_BAG, TRAINING, Trial, voted
-from weald.assess.truth import Truth, every_share
+from weald.assess.truth import Truth
 from weald.assess.zeros import allowing_for_a_zero, with_fewer_zeros
 from weald.estimators.averaging import Averaging
-from weald.estimators.parameters import whole
+from weald.estimators.parameters import BOOL, whole
 
-_POOLS = 2**14
+_MOST_UNITS = 2**14
 FEWEST_UNITS = 10  # for a verdict
 
 
@@ -55,9 +56,10 @@ class Evaluation(Result):
     def _sections(self) -> list[Section]:
         groups = "" if self.n_groups is None else f" in {self.n_groups:,} groups"
         tried = "" if self.n_candidates == 1 else f", the best of {self.n_candidates:,} candidates"
-        top = f" of {self.positive!r} in the top {self.k}"
+        top = f" in the top {self.k}"
+        sought = "" if self.positive is None else f"; the positive class is {self.positive!r}"
         return [
-            f"{self.n_rows:,} {self.rows} rows{groups}{tried}",
+            f"{self.n_rows:,} {self.rows} rows{groups}{tried}{sought}",
             [
                 ["", "score", "95% interval"],
                 [self.metric, self.score, self.interval],
@@ -99,8 +101,11 @@ def evaluate(
     k : int
         How many of the likeliest rows to look at; by default a tenth.
     positive : label
-        Which of two classes to rank by; by default 1, or else the second.
+        Which of two classes rankings, recall and the like look for;
+        by default 1, or else the second.
     """
+    if not BOOL.accepts(oob):
+        raise TypeError(f"oob must be True or False, not {oob!r}. Did you mean metric={oob!r}?")
     trial = Trial(model, X, y, sample_weight, groups)
     if positive is not None:
         labels = [] if trial.truth.classes is None else trial.truth.classes.tolist()
@@ -113,7 +118,7 @@ def evaluate(
         raise ValueError(f"k must be a whole number from 1 to {len(trial.truth)}, not {k!r}.")
     if oob:
         trial.go_out_of_bag()
-    chosen = find_metric(metric, trial.truth)
+    chosen = find_metric(metric, trial.truth, trial.model)
     halved = None
     if isinstance(trial.model, Averaging) and len(trial.model) > 1:
         halved = halve(trial, chosen)
@@ -121,8 +126,11 @@ def evaluate(
         answers = truth.widened(answers, trial.known)
     else:
         answers, truth = trial.answers()
-    baseline = np.broadcast_to(trial.baseline[-answers.shape[2] :], answers.shape)
-    both, pooled = np.concatenate([answers, baseline], axis=1), pooled_for(chosen, truth, _POOLS)
+    baseline = constant_answers(chosen, trial.baseline, truth)[:, :, -answers.shape[2] :]
+    both, pooled = (
+        np.concatenate([answers, baseline], axis=1),
+        pooled_for(chosen, truth, _MOST_UNITS),
+    )
     estimates = expected = estimate(chosen, both, pooled)
     if oob and halved is not None:
         expected = _with_all_members(trial, chosen, both, pooled, estimates, halved)
@@ -137,7 +145,10 @@ def evaluate(
         if chosen is metrics.LOG_LOSS:
             low = allowing_for_a_zero(own.score, low, answers)
         interval = _around(score, (low, high), chosen.best)
-        lift_interval = _around(lift, expected.one(0, less=1).interval(widening), math.inf)
+        low, high = expected.one(0, less=1).interval(widening)
+        lift_interval = _around(
+            lift, (max(low, -1.0), min(high, 1.0)) if is_share else (low, high), math.inf
+        )
         judged = {chosen.name: lift_interval}
         if metric is None and truth.classes is not None and hasattr(trial.model, "predict_proba"):
             by_loss = estimate(metrics.guarded_log_loss(trial.baseline), both, pooled)
@@ -149,8 +160,7 @@ def evaluate(
         beats, verdict = None, _refusal(trial)
         warnings.warn(verdict, UserWarning, stacklevel=2)
 
-    is_binary = truth.classes is not None and len(truth.classes) == 2
-    k = min(k or math.ceil(len(truth) / 10), len(truth)) if is_binary else None
+    k = min(k or math.ceil(len(truth) / 10), len(truth)) if truth.is_binary else None
     return Evaluation(
         metric=chosen.name,
         score=score,
@@ -159,9 +169,9 @@ def evaluate(
         lift=lift,
         lift_interval=lift_interval,
         seed_spread=None if halved is None else halved.seed_spread,
-        metrics=_other_metrics(chosen, answers, truth, k),
+        metrics=_other_metrics(chosen, trial.model, answers, truth, k),
         k=k,
-        positive=np.asarray(truth.classes).tolist()[truth.positive] if is_binary else None,
+        positive=np.asarray(truth.classes).tolist()[truth.positive] if truth.is_binary else None,
         beats_baseline=beats,
         verdict=verdict,
         rows=trial.rows,
@@ -225,14 +235,14 @@ def _verdict(lifts: dict[str, Interval], n_units: int) -> tuple[bool | None, str
 
 
 def _other_metrics(
-    chosen: Metric, answers: np.ndarray, truth: Truth, k: int | None
+    chosen: Metric, model: Any, answers: np.ndarray, truth: Truth, k: int | None
 ) -> dict[str, float]:
-    usual = [metrics.R2, metrics.RMSE, metrics.MAE]
+    usual, has_shares = [metrics.R2, metrics.RMSE, metrics.MAE], hasattr(model, "predict_proba")
     if truth.classes is not None:
-        usual = [metrics.ACCURACY, metrics.LOG_LOSS, metrics.BRIER]
+        usual = [metrics.ACCURACY, *[metrics.LOG_LOSS, metrics.BRIER] * has_shares]
     found = {m.name: scores_of(find_metric(m.name, truth), answers, truth)[0] for m in usual}
-    if truth.classes is not None:
-        rankings = metrics.rankings(every_share(answers[:, 0]), truth)
+    if has_shares or (k is not None and hasattr(model, "decision_function")):
+        rankings = metrics.rankings(answers[:, 0], truth)
         found["roc_auc"] = np.mean([ranking.auc() for ranking in rankings])
         found["average_precision"] = np.mean([ranking.average_precision() for ranking in rankings])
         if k is not None:

@@ -10,7 +10,10 @@ from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, indexable
 
-from weald.assess.trial import baseline_answer, row_count
+from weald.assess.estimates import constant_answers, scores_of
+from weald.assess.metrics import Metric
+from weald.assess.models import row_count
+from weald.assess.trial import baseline_answer
 from weald.assess.truth import Truth
 from weald.encoding.memo import Memo
 from weald.estimators.base import Model
@@ -79,8 +82,9 @@ class Fold(NamedTuple):
     truth: Truth
     baseline: np.ndarray
 
-    def baseline_answers(self) -> np.ndarray:
-        return np.broadcast_to(self.baseline, (len(self.truth), 1, len(self.baseline)))
+    def baseline_score(self, metric: Metric) -> float:
+        answers = constant_answers(metric, self.baseline, self.truth)
+        return float(scores_of(metric, answers, self.truth)[0])
 
 
 def choose_splits(cv: Any, rows: Rows, truth: Truth, seed: int) -> tuple[Rows, list[Split]]:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import xlogy
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import UndefinedMetricWarning
-from sklearn.metrics import get_scorer
+from sklearn.metrics import check_scoring, get_scorer
 
 from weald.assess.ranking import Ranking
 from weald.assess.truth import Truth, every_share, winners
@@ -129,27 +129,38 @@ def guarded_log_loss(baseline: np.ndarray) -> Metric:
     return LOG_LOSS._replace(terms=terms)
 
 
-def find_metric(given: Any, truth: Truth, for_choosing: bool = False) -> Metric:
-    """`given` is a scorer, its name, or None."""
+def find_metric(given: Any, truth: Truth, *models: Any, for_choosing: bool = False) -> Metric:
+    """`given` is a scorer, its name, or None. It must suit the models."""
     is_classes = truth.classes is not None
+    for model in (model for model in models if is_classes and not hasattr(model, "predict_proba")):
+        for_choosing = False
+        can_rank = hasattr(model, "decision_function") and truth.is_binary
+        is_ranking = given in ("roc_auc", "average_precision")
+        if isinstance(given, str) and needs_probabilities(given) and not (can_rank and is_ranking):
+            raise ValueError(f"{given} needs predict_proba, which {type(model).__name__} lacks.")
     if given is None:
         given = ((LOG_LOSS if for_choosing else ACCURACY) if is_classes else R2).name
     if not isinstance(given, str):
         if not callable(given):
             raise ValueError(f"A metric is one scorer or its name, not {given!r}.")
         name = getattr(given, "__name__", None) or repr(given)
-        return Metric(name, of_all=functools.partial(_ask, get_scorer(given), True), best=math.inf)
+        return Metric(
+            name,
+            of_all=functools.partial(_ask, check_scoring(None, given), truth.classes),
+            best=math.inf,
+        )
     own, other = (_FOR_CLASSES, _FOR_NUMBERS) if is_classes else (_FOR_NUMBERS, _FOR_CLASSES)
     if not is_classes and any(metric.name == given for metric in other):
         raise ValueError(f"The metric {given!r} is for classifiers, and this is a regressor.")
     for metric in own:
         if metric.name == given and truth.y.ndim == 1:
             return metric
-    # Named scorers take the label 1 as positive, so other labels are given as positions.
-    takes_labels = truth.classes is not None and 1 in truth.classes.tolist()
-    ask = functools.partial(_ask, get_scorer(given), takes_labels)
-    metric = Metric(given, of_all=ask, best=0.0 if given.startswith("neg_") else 1.0)
     is_smooth = not is_classes or needs_probabilities(given)
+    labels = None if truth.classes is None else np.arange(len(truth.classes))
+    if truth.is_binary and not is_smooth and not truth.positive:
+        labels = np.array([1, 0])  # named scorers take the label 1 as positive
+    ask = functools.partial(_ask, get_scorer(given), labels)
+    metric = Metric(given, of_all=ask, best=0.0 if given.startswith("neg_") else 1.0)
     return metric if is_smooth else metric._replace(decay=_OF_CLASSES)
 
 
@@ -171,10 +182,9 @@ class _KnownClasses(ClassifierMixin, BaseEstimator):
         return self.classes_.take(winners(answers))
 
 
-def _ask(scorer: Any, takes_labels: bool, answers: np.ndarray, truth: Truth) -> float:
+def _ask(scorer: Any, labels: np.ndarray | None, answers: np.ndarray, truth: Truth) -> float:
     model, y = _KnownNumbers(), truth.y
-    if truth.classes is not None:
-        labels = truth.classes if takes_labels else np.arange(len(truth.classes))
+    if labels is not None:
         model, y = _KnownClasses(labels), labels[y]
     weights = {"sample_weight": truth.weights} if truth.weights.min() < 1 else {}
     with warnings.catch_warnings():  # a baseline never predicts most classes

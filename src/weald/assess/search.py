@@ -16,18 +16,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from weald.assess.contest import Standings, hold_contest
 from weald.assess.estimates import corrected_score, pooled_for, scores_of
-from weald.assess.families import Family, NotOutOfBag, families_of, leaves_rows_out, with_parameters
+from weald.assess.families import Family, families_of, may_have_bags, with_parameters
 from weald.assess.folds import Fold, Rows, choose_splits, folds_of
 from weald.assess.grids import default_grid
 from weald.assess.metrics import Metric, find_metric
+from weald.assess.models import check_task, row_count
 from weald.assess.printing import Section, as_html, as_text, plain
-from weald.assess.trial import OUT_OF_BAG, Trial, baseline_answer, check_task, row_count
+from weald.assess.read_off import NotOutOfBag
+from weald.assess.trial import HELD_OUT, OUT_OF_BAG, Trial, baseline_answer
 from weald.assess.truth import Truth
 from weald.encoding.memo import Memo
 from weald.encoding.sources import as_source
 from weald.threads import progress_bar
 
-_POOLS, _SHOWN = 256, 5
+_MOST_UNITS, _SHOWN = 256, 5
 _MOST_CANDIDATES = 100_000
 
 
@@ -130,16 +132,25 @@ class EnsembleSearch(MetaEstimatorMixin, BaseEstimator):
         is_classes, rows = check_task(self.estimator), Rows.read(X, y, sample_weight, groups)
         truth = Truth.read(y, row_count(X), is_classes, rows.sample_weight, rows.groups)
         base, seed = self._seeded()
-        candidates, metric = self._candidates(base, X), find_metric(self.scoring, truth, True)
+        candidates, metric = (
+            self._candidates(base, X),
+            find_metric(self.scoring, truth, base, for_choosing=True),
+        )
         families, standings, validation = families_of(base, candidates), None, None
-        truth = pooled_for(metric, truth, _POOLS)
+        truth = pooled_for(metric, truth, _MOST_UNITS)
 
         def contest(folds: Iterable[Fold], n_folds: int = 1) -> Standings:
             with progress_bar(
                 "Searching" if self.verbose else None, n_folds * len(families)
             ) as show:
                 done = itertools.count(1)
-                return hold_contest(families, folds, metric, lambda: show(next(done)))
+
+                def on_fit(model: Any) -> None:
+                    show(n_done := next(done))
+                    if n_done == 1 and X_val is not None:
+                        _check_held_out(model, X_val, y_val)
+
+                return hold_contest(families, folds, metric, on_fit)
 
         if X_val is not None:
             scored = (
@@ -150,13 +161,13 @@ class EnsembleSearch(MetaEstimatorMixin, BaseEstimator):
                 groups_val,
                 truth.classes,
             )
-            validation = pooled_for(metric, Truth.read(*scored), _POOLS)
+            validation = pooled_for(metric, Truth.read(*scored), _MOST_UNITS)
             baseline = validation.widened(baseline_answer(truth), truth.classes)
             standings, method = (
                 contest([Fold(rows, Memo(X_val), validation, baseline)]),
                 "validation",
             )
-        elif self.cv is None and all(leaves_rows_out(family.model) for family in families):
+        elif self.cv is None and all(may_have_bags(family.model) for family in families):
             try:
                 standings, method = (
                     contest([Fold(rows, None, truth, baseline_answer(truth))]),
@@ -292,8 +303,8 @@ class EnsembleSearch(MetaEstimatorMixin, BaseEstimator):
                 [r.score, r.best_round, f"{r.seconds:.3g}", spelled(r.params)] for r in self.rounds_
             ]
         return [
-            f"{self.n_candidates_:,} candidates from {self.n_fits_:,} fits, "
-            f"scored on {self.selected_on_} rows",
+            f"{self.n_candidates_:,} candidates from {self.n_fits_:,} "
+            f"fit{'s' * (self.n_fits_ > 1)}, scored on {self.selected_on_} rows",
             table,
             [
                 ["", self.metric_],
@@ -320,12 +331,20 @@ class EnsembleSearch(MetaEstimatorMixin, BaseEstimator):
         )
 
 
+def _check_held_out(model: Any, X_val: Any, y_val: Any) -> None:
+    if Trial(model, X_val, y_val, None, None).rows != HELD_OUT:
+        message = "X_val holds training rows, or copies of them, which flatters every candidate."
+        warnings.warn(message, UserWarning, stacklevel=6)
+
+
 def _best_index(standings: Standings, metric: Metric) -> int:
     if standings.errors:
         message = f"Some candidates could not be fitted, and score NaN: {standings.errors[0]}"
         warnings.warn(message, FitFailedWarning, stacklevel=3)
     if np.isnan(standings.estimates.scores).all():
-        raise ValueError(f"{metric.name} is NaN for every candidate. Does a fold lack a class?")
+        raise ValueError(
+            f"{metric.name} is NaN for every candidate. Has a fold one row, or one class?"
+        )
     return int(np.nanargmax(standings.estimates.scores))
 
 

@@ -226,7 +226,7 @@ def _disagreement(trial: Trial, sums: np.ndarray, shared: np.ndarray) -> Bunch:
 
 
 def _root_splits(model: Averaging) -> list[Bunch]:
-    if "_ensemble" not in vars(model):
+    if not model._has_trees:
         return []
     trees = model._fitted_trees()
     roots = trees.nodes[trees.starts["node"][:-1]]

@@ -4,10 +4,8 @@ import functools
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
+from weald.assess.models import answers_of, check_task, learners_from_y, row_count, unwrapped
 from weald.assess.truth import Truth, places_of
 from weald.encoding.memo import Memo
 from weald.estimators.averaging import Averaging
@@ -18,52 +16,13 @@ from weald.training.averaging import count_votes
 from weald.training.problem import Target
 
 HELD_OUT, OUT_OF_BAG, TRAINING, MIXED = "held-out", "out-of-bag", "training", "partly training"
-
-
-def row_count(X: Any) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X)
-
-
-def check_task(model: Any) -> bool:
-    """Whether it is a classifier."""
-    is_estimator = hasattr(model, "__sklearn_tags__") and not isinstance(model, type)
-    if not is_estimator or not (is_classifier(model) or is_regressor(model)):
-        raise TypeError(f"A classifier or a regressor is needed, not {model!r:.80}.")
-    return is_classifier(model)
-
-
-def answers_of(model: Any, table: Memo, truth: Truth) -> np.ndarray:
-    """`[row, 1, output]`, of any estimator. One without probabilities is sure of its classes."""
-    X = table if isinstance(model, Model) else table.table
-    if truth.classes is None:
-        answers = np.asarray(model.predict(X), float)
-    elif hasattr(model, "predict_proba"):
-        answers = np.asarray(model.predict_proba(X), float)
-    else:
-        answers = 1.0 * (np.asarray(model.predict(X))[:, None] == model.classes_)
-    return truth.widened(answers.reshape(len(truth), 1, -1), getattr(model, "classes_", None))
-
-
-def unwrapped(model: Any, X: Any) -> tuple[Any, Any, int]:
-    """The model inside any searches and pipelines, its X, and the candidates it was chosen from."""
-    check_is_fitted(model)
-    n_candidates = 1
-    while True:
-        if hasattr(model, "best_estimator_"):
-            n_candidates, model = (
-                n_candidates * len(model.cv_results_["params"]),
-                model.best_estimator_,
-            )
-        elif type(model) is Pipeline:
-            model, X = model[-1], model[:-1].transform(X) if len(model) > 1 else X
-        else:
-            return model, X, n_candidates
+_FEWEST_CHANGES = 8  # from row to row, in a target that identifies its table
 
 
 class Trial:
     def __init__(self, model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         is_classes = check_task(model)
-        self.model, X, self.n_candidates = unwrapped(model, X)
+        self.model, X, self.steps, self.n_candidates = unwrapped(model, X)
         self.table, self.known = Memo(X), getattr(self.model, "classes_", None)
         if isinstance(self.known, list):
             raise ValueError(f"Scores take one column of classes; the model has {len(self.known)}.")
@@ -74,7 +33,7 @@ class Trial:
             self.model, "n_outputs_", n_given
         ) and isinstance(self.model, Model):
             raise ValueError(f"y has {n_given} columns, and the model {self.model.n_outputs_}.")
-        self.has_groups = groups is not None
+        self.has_groups, self.has_weights = groups is not None, sample_weight is not None
         self.background = getattr(self.model, "_background", None)
         self.in_bag: np.ndarray | None = None
         self.rows = self._relation()
@@ -87,7 +46,9 @@ class Trial:
             positions = np.full(len(self.truth.classes), -1.0)
             positions[places_of(self.known, self.truth.classes)] = np.arange(len(self.known))
             y = positions[y]
-        if self.background.is_table(self.numbers, y):
+        # A pipeline's steps may give their training rows other numbers the second time.
+        is_telling = bool(self.steps) and np.count_nonzero(np.diff(y, axis=0)) >= _FEWEST_CHANGES
+        if self.background.is_table(None if is_telling else self.numbers, y):
             return TRAINING
         return MIXED if self.background.overlaps(self.numbers, y) else HELD_OUT
 
@@ -96,7 +57,7 @@ class Trial:
         """One row's answer. A model from elsewhere has the advantage of these rows' own."""
         if self.background is None:
             return baseline_answer(self.truth)
-        return self.truth.widened(self.background.baseline, self.known)
+        return self.truth.widened(self.background.baselines[int(self.has_weights)], self.known)
 
     @property
     def has_bags(self) -> bool:
@@ -111,6 +72,11 @@ class Trial:
             raise ValueError(
                 f"This {type(model).__name__} has no out-of-bag rows: they need a forest or "
                 "bagging with bootstrap=True. Score held-out rows, or use weald.compare."
+            )
+        if learners := learners_from_y(self.steps):
+            raise ValueError(
+                f"{type(learners[0]).__name__} learned from every row's target, so no row is out "
+                "of the pipeline's bag. Score held-out rows, or use weald.compare."
             )
         if self.rows != TRAINING or not model._has_one_table():
             raise ValueError(

@@ -56,6 +56,10 @@ class Truth:
         parts = {name: getattr(self, name)[rows] for name in ("y", "weights", "units")}
         return dataclasses.replace(self, **parts)
 
+    @property
+    def is_binary(self) -> bool:
+        return self.classes is not None and len(self.classes) == 2
+
     def pooled(self, most: int) -> "Truth":
         """With the units dealt at random into at most this many."""
         if self.n_units <= most:

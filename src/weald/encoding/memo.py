@@ -1,5 +1,6 @@
 """Sharing the reading and encoding of a table among fits."""
 
+import hashlib
 import pickle
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -19,7 +20,7 @@ def recall(memo: Any, key: Any, make: Callable[[], Made]) -> Made:
     """`make()`, only once for each key if `memo` is one."""
     if type(memo) is not Memo:
         return make()
-    if (name := pickle.dumps(key)) not in memo._made:
+    if (name := hashlib.sha256(pickle.dumps(key)).digest()) not in memo._made:
         memo._made[name] = make()
     return memo._made[name]
 

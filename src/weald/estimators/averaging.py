@@ -27,7 +27,7 @@ from weald.trees.predict import add_leaves
 
 # With this many draws for each row a bag is the weights themselves, and more only cost time.
 _MOST_DRAWS_A_ROW = 100
-_TRIAL_SHARE, _JUDGED_CELLS = 0.75, 2**22  # for n_estimators="auto"
+_PILOT_SHARE, _JUDGED_CELLS = 0.75, 2**22  # for n_estimators="auto"
 
 
 class Draw(NamedTuple):
@@ -132,11 +132,11 @@ class Averaging(HasMembers, Model):
         count = self.n_estimators
         if count == "auto" and bags.leaves_rows_out:
             count = self._grow_enough(data, bags, grow)
-        elif count == "auto":  # no row is ever left out, so a trial on most of the rows decides
-            trial = copy.copy(self)
-            trial._draws, fewer = [], max(int(_TRIAL_SHARE * bags.n_rows), 1)
-            trial._grow_to(FIRST_COUNT, dataclasses.replace(bags, n_draws=fewer), grow)
-            count = math.ceil(min(max(trial._members_needed(data), FIRST_COUNT), MOST_MEMBERS))
+        elif count == "auto":  # no row is ever left out, so a pilot on most of the rows decides
+            pilot = copy.copy(self)
+            pilot._draws, fewer = [], max(int(_PILOT_SHARE * bags.n_rows), 1)
+            pilot._grow_to(FIRST_COUNT, dataclasses.replace(bags, n_draws=fewer), grow)
+            count = math.ceil(min(max(pilot._members_needed(data), FIRST_COUNT), MOST_MEMBERS))
         self._grow_to(count, bags, grow)
 
     def _grow_enough(self, data: TrainingSet, bags: Bags, grow: Grow) -> int:
@@ -296,12 +296,12 @@ class Averaging(HasMembers, Model):
 
     def _fitted_draws(self) -> list[Draw]:
         check_is_fitted(self)
-        if "_ensemble" in self.__dict__:
+        if self._has_trees:
             self._fitted_trees()
         return self._draws
 
     def __getstate__(self) -> dict[str, Any]:
-        if "_ensemble" in self.__dict__:
+        if self._has_trees:
             self._fitted_trees()
         return super().__getstate__()
 

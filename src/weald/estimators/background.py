@@ -14,7 +14,8 @@ _DEVIATIONS = 4  # by which more rows must recur than chance explains
 
 
 class Background(NamedTuple):
-    baseline: np.ndarray  # the shares of the first target's classes, or the targets' means
+    # The shares of the first target's classes, or the targets' means: without, and with weights.
+    baselines: np.ndarray
     checksum: int  # of the target
     rows: np.ndarray  # a sample of those with any weight
     digests: np.ndarray  # of those rows, and then of some from before a warm start
@@ -32,15 +33,17 @@ class Background(NamedTuple):
             rows = np.linspace(0, n_rows - 1, min(n_rows, most)).astype(np.int32)
             rows = rows if kept is None else kept[rows].astype(np.int32)
             digests = row_digests(X[rows], target.values[rows])
-        return cls(baseline_of(target, weights), checksum_of(target.values), rows, digests)
+        is_kept = None if kept is None or weights is None else np.sign(weights)
+        baselines = np.array([baseline_of(target, each) for each in (is_kept, weights)])
+        return cls(baselines, checksum_of(target.values), rows, digests)
 
     def after(self, earlier: "Background") -> "Background":
         others = np.setdiff1d(earlier.digests, self.digests)[:_MOST_SAMPLED]
         return self._replace(digests=np.append(self.digests, others))
 
     def is_table(self, X: Any, y: np.ndarray) -> bool:
-        """Whether these are the training rows in their order."""
-        if checksum_of(y) != self.checksum or not len(self.rows):
+        """Whether these are the training rows in their order; without X, by y alone."""
+        if checksum_of(y) != self.checksum or X is None or not len(self.rows):
             return checksum_of(y) == self.checksum
         found = row_digests(X[self.rows], y[self.rows])
         return np.array_equal(found, self.digests[: len(self.rows)])

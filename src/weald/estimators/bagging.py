@@ -73,7 +73,7 @@ class Bagging(OnABase, Averaging):
         if given.groups is not None and self._base_asks_for("groups"):
             fit_params = fit_params | {"groups": given.groups}
         params = self._routed("fit", "fit", fit_params)
-        if goes_on and (tree is None) == ("_ensemble" in self.__dict__):
+        if goes_on and (tree is None) == self._has_trees:
             raise ValueError("With warm_start, the base cannot change between a tree and another.")
         if tree is not None:
             data = self._read_training_set(given, tree, goes_on)
@@ -102,6 +102,9 @@ class Bagging(OnABase, Averaging):
             raise ValueError(
                 f"With groups the base gets the weights, and {type(base).__name__} takes none."
             )
+
+        if data.groups is not None and getattr(base, "_takes_groups", False):
+            params = params | {"groups": data.groups}
 
         def grow(model: Bagging, draws: list[Draw]) -> None:
             tasks = [(base, draw, data.X, y, takes_weights, params) for draw in draws]

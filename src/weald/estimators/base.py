@@ -115,7 +115,7 @@ class Model(BaseEstimator):
         before = dict(self.__dict__)
         try:
             self._fit(*args)
-            if "_ensemble" in self.__dict__:
+            if self._has_trees:
                 self._predicting_trees()  # so that predicting changes nothing
         except BaseException:
             self.__dict__.clear()
@@ -199,8 +199,13 @@ class Model(BaseEstimator):
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
+    @property
+    def _has_trees(self) -> bool:
+        """False before a fit, and around a base that is not a tree."""
+        return "_ensemble" in self.__dict__
+
     def _fitted_trees(self) -> Ensemble:
-        if "_ensemble" not in self.__dict__:
+        if not self._has_trees:
             check_is_fitted(self)
         return self._ensemble
 

@@ -59,8 +59,12 @@ def _run_forward(splits: Sequence[Split]) -> bool:
 def split_like(splits: Sequence[Split], rows: np.ndarray, size: float) -> Split | None:
     """Part `rows` in the way of `splits`, or None if they tell nothing about these rows.
 
-    If they run forward, the last rows are watched. Otherwise whole folds are, from the last.
+    A lone split of these rows stands. If the splits run forward, the last rows are watched.
+    Otherwise whole folds are, from the last.
     """
+    fitted, watched = (rows[np.isin(rows, part)] for part in splits[0])
+    if len(splits) == 1 and len(fitted) and len(watched):
+        return fitted, watched
     n_watched = _count(size, len(rows))
     if _run_forward(splits):
         fitted, watched = np.split(np.sort(rows), [-n_watched])

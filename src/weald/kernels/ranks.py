@@ -106,11 +106,14 @@ def digest_rows(
     targets: Buffer[np.float64],
     digests: Buffer[np.uint32],
 ) -> None:
-    """Hash each row's non-zero cells and target. Without `columns`, a row lists all its cells."""
+    """Hash each row's non-zero cells as float32, and its target.
+
+    Without `columns`, a row lists all its cells.
+    """
     for row in range(size_of(digests)):
         digest, start = draw(float_bits(targets[row] + 0.0), -1), starts[row]
         for i in range(start, starts[row + 1]):
-            pattern = where(math.isnan(cells[i]), -1, float_bits(cells[i]))
+            pattern = where(math.isnan(cells[i]), -1, float_bits(np.float64(np.float32(cells[i]))))
             column = columns[i] if size_of(columns) else i - start
             digest += where(cells[i] == 0, 0, draw(pattern, column))
         digests[row] = digest >> 32

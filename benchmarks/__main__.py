@@ -3,7 +3,16 @@ import itertools
 import os
 from pathlib import Path
 
-from benchmarks import assessment, first_fit, forests, histograms, paths, rounds, simulations
+from benchmarks import (
+    assessment,
+    explanations,
+    first_fit,
+    forests,
+    histograms,
+    paths,
+    rounds,
+    simulations,
+)
 from benchmarks.tables import large_tables, load_tables
 from weald.threads import thread_count
 
@@ -19,6 +28,10 @@ SUITES = {
     "spreads": (assessment.run_spreads, False),
     "search": (assessment.run_search, False),
     "assessment": (assessment.run_costs, False),
+    "shap": (explanations.run_shap, False),
+    "importance": (explanations.run_importance, False),
+    "quantiles": (explanations.run_quantiles, False),
+    "coverage": (explanations.run_coverage, False),
 }
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from weald.assess.search import EnsembleSearch  # noqa: F401
     from weald.assess.stability import stability  # noqa: F401
     from weald.estimators import *  # noqa: F403
+    from weald.explain.importance import importance  # noqa: F401
+    from weald.explain.shap import shap_values  # noqa: F401
 
 __version__ = "0.1.0"
 
@@ -17,6 +19,8 @@ _HOMES = {
     "EnsembleSearch": "assess.search",
     "compare": "assess.comparison",
     "evaluate": "assess.evaluation",
+    "importance": "explain.importance",
+    "shap_values": "explain.shap",
     "stability": "assess.stability",
 }
 
@@ -24,6 +28,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"weald.{_HOMES[name]}"), name)
+    if name == "plot":
+        return import_module("weald.plot")
     if name == "__all__":
         return [*import_module("weald.estimators").__all__, *_HOMES]
     if name[0].isupper() and hasattr(estimators := import_module("weald.estimators"), name):

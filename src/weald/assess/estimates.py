@@ -53,31 +53,34 @@ def constant_answers(metric: Metric, baseline: np.ndarray, truth: Truth) -> np.n
     return max(each, key=lambda one: scores_of(metric, one, truth)[0]) if each[1:] else each[0]
 
 
-def estimate(
-    metric: Metric, answers: np.ndarray, truth: Truth, terms: np.ndarray | None = None
-) -> Estimates:
-    """By the jackknife: each unit is left out in turn. `terms` replace the metric's own."""
-    moments = truth.unit_moments
-    is_present = moments[0, :, 0] > 0
-    if not is_present.any():
-        raise ValueError("None of the rows to score has any weight.")
+def estimate(metric: Metric, answers: np.ndarray, truth: Truth) -> Estimates:
+    """By the jackknife: each unit is left out in turn."""
     if metric.terms is not None:
-        sums = truth.membership @ (metric.terms(answers, truth.y) if terms is None else terms)
-        total, all_moments = np.einsum("uc->c", sums), moments.sum(axis=1, keepdims=True)
-        scores = metric.from_sums(total, all_moments)[0]
-        without = metric.from_sums(total - sums, all_moments - moments)
-    else:
-        scores = scores_of(metric, answers, truth)
-        without = np.full((truth.n_units, len(scores)), np.nan)
-        for unit in np.flatnonzero(is_present) if is_present.sum() > 1 else ():
-            others = truth.units != unit
-            without[unit] = scores_of(metric, answers[others], truth[others])
-    if metric is R2 and len(truth) < 2:
-        scores = scores * np.nan
-    n_units = int(is_present.sum())
-    moves = np.where(is_present[:, None] & np.isfinite(without), scores - without, 0.0)
-    moves -= is_present[:, None] * (np.einsum("uc->c", moves) / n_units)
-    return Estimates(scores, moves * (1 - 1 / n_units), moments[0, :, 0] / moments[0].sum())
+        return estimate_from_sums(metric, truth.membership @ metric.terms(answers, truth.y), truth)
+    scores, present = scores_of(metric, answers, truth), np.flatnonzero(truth.unit_moments[0])
+    without = np.full((truth.n_units, len(scores)), np.nan)
+    for unit in present if len(present) > 1 else ():
+        others = truth.units != unit
+        without[unit] = scores_of(metric, answers[others], truth[others])
+    return _jackknife(scores, without, truth)
+
+
+def estimate_from_sums(metric: Metric, sums: np.ndarray, truth: Truth) -> Estimates:
+    """Of the metric's weighted terms, by `[unit, candidate]`."""
+    total, moments = np.einsum("uc->c", sums), truth.unit_moments.sum(axis=1, keepdims=True)
+    scores = metric.from_sums(total, moments)[0] * (
+        np.nan if metric is R2 and len(truth) < 2 else 1
+    )
+    return _jackknife(scores, metric.from_sums(total - sums, moments - truth.unit_moments), truth)
+
+
+def _jackknife(scores: np.ndarray, without: np.ndarray, truth: Truth) -> Estimates:
+    weights = truth.unit_moments[0]
+    if not (n_units := np.count_nonzero(weights)):
+        raise ValueError("None of the rows to score has any weight.")
+    moves = np.where((weights > 0) & np.isfinite(without), scores - without, 0.0)
+    moves -= (weights > 0) * (np.einsum("uc->c", moves) / n_units)
+    return Estimates(scores, moves * (1 - 1 / n_units), weights[:, 0] / weights.sum())
 
 
 def over_folds(folds: Sequence[Estimates]) -> Estimates:

@@ -17,6 +17,7 @@ from weald.assess.estimates import (
     constant_answers,
     dependence_factor,
     estimate,
+    estimate_from_sums,
     pooled_for,
     scores_of,
 )
@@ -197,7 +198,7 @@ def _with_all_members(
     if metric is metrics.LOG_LOSS:
         terms[:, 0] = with_fewer_zeros(terms[:, 0], trial.votes[trial.votes > 0])
     terms[:, 0] += gains
-    return estimate(metric, both, truth, terms)
+    return estimate_from_sums(metric, truth.membership @ terms, truth)
 
 
 def _around(score: float, interval: Interval, best: float) -> Interval:

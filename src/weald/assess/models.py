@@ -49,7 +49,8 @@ def unwrapped(model: Any, X: Any) -> tuple[Any, Any, list[Any], int]:
             model = model.best_estimator_
         elif type(model) is Pipeline:
             steps += [step for _, step in model.steps[:-1]]
-            model, X = model[-1], model[:-1].transform(X) if len(model) > 1 else X
+            is_changed = len(model) > 1 and X is not None
+            model, X = model[-1], model[:-1].transform(X) if is_changed else X
         else:
             return model, X, steps, n_candidates
 

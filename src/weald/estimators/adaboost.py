@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from weald.estimators.answers import Classifier, Regressor
-from weald.estimators.base import Given, HasMembers, TrainingSet
+from weald.estimators.base import Given, HasMembers, SumOfTrees, TrainingSet
 from weald.estimators.foreign import seeded_copy
 from weald.estimators.growth import pose_problem
 from weald.estimators.meta import OnABase
@@ -217,6 +217,14 @@ class AdaBoostClassifier(Classifier, AdaBoost):
             self._votes = with_outputs(trees, votes * trees.by_node(self._says)[:, None])
         return self._votes
 
+    def _as_sum(self) -> SumOfTrees | None:
+        def link(votes: np.ndarray) -> np.ndarray:
+            return self._shares(self._decision(votes, 1.0))
+
+        if self._is_foreign():
+            return None
+        return SumOfTrees(self._predicting_trees(), self._says.cumsum()[-1], link=link)
+
     def _decision(self, sums: np.ndarray, total_say: float) -> np.ndarray:
         return (sums[:, 0] if self.n_classes_ == 2 else sums) / total_say
 
@@ -285,6 +293,9 @@ class AdaBoostRegressor(Regressor, AdaBoost):
 
     def _ask(self, member: Any, X: Any) -> np.ndarray:
         return np.asarray(member.predict(X), float).reshape(-1)
+
+    def _as_sum(self) -> None:
+        """A median is none."""
 
     def _median(self, answers: np.ndarray) -> np.ndarray:
         """Of `[row, member]` answers by the first members."""

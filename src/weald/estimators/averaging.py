@@ -18,7 +18,7 @@ from weald.estimators.parameters import as_count, described, estimator, whole, w
 from weald.estimators.tree import SingleTree, new_view
 from weald.threads import Crew
 from weald.training.averaging import count_votes, grow_independently, in_bag_bits
-from weald.training.problem import Problem
+from weald.training.problem import AveragedProblem, Problem
 from weald.training.sampling import Bags, member_seeds
 from weald.training.tree_count import FIRST_COUNT, MOST_MEMBERS, TURNS, members_needed, next_count
 from weald.trees.edit import on_columns, voting
@@ -77,7 +77,7 @@ class Averaging(HasMembers, Model):
         words("auto"),
     )
     _is_ensemble = True
-    _caches = "_members", "_packed_members", "_hard_votes"
+    _caches = "_members", "_packed_members", "_hard_votes", "_sample_starts"
 
     bootstrap: bool = True
     max_samples: float | None = None
@@ -190,7 +190,9 @@ class Averaging(HasMembers, Model):
 
         @functools.cache
         def problem(n_usable_columns: int) -> Problem:
-            return pose_problem(tree, data, copy_weights, self._schema, n_usable_columns, crew)
+            return pose_problem(
+                tree, data, copy_weights, self._schema, n_usable_columns, crew, AveragedProblem
+            )
 
         def grow(model: Averaging, draws: list[Draw]) -> None:
             seeds = np.array([draw.seed for draw in draws])
@@ -204,7 +206,7 @@ class Averaging(HasMembers, Model):
         return grow
 
     def _score_out_of_bag(self, data: TrainingSet) -> None:
-        self._forget("oob_score_", self._out_of_bag_name)
+        self._forget("oob_score_", "_calibration", self._out_of_bag_name)
         if not self.oob_score:
             return
         if not self._has_one_table():
@@ -231,6 +233,8 @@ class Averaging(HasMembers, Model):
             self.oob_score_ = metric(
                 self._truth(data.target)[scored], self._decide(answers)[scored]
             )
+            if self.n_outputs_ == 1:
+                self._calibration = self._calibrate(data, np.flatnonzero(scored), in_bag)
 
     def _in_bag(self, n_rows: int, rows: np.ndarray | None = None) -> np.ndarray:
         draws = [(draw.bags, draw.seed) for draw in self._fitted_draws()]
@@ -279,7 +283,7 @@ class Averaging(HasMembers, Model):
             self._draws = [member._origin.draw for member in self._members]
             self._ensemble = trees = join([member._origin.tree for member in self._members])
             self._packed_members = _trees_of(self._members)
-            self._forget("_hard_votes")
+            self._forget("_hard_votes", "_sample_starts")
         return trees
 
     def _could_hold(self, member: Any) -> bool:
@@ -329,14 +333,17 @@ class Averaging(HasMembers, Model):
             self._hard_votes = voting(trees, [len(labels) for labels in self._classes()])
         return self._hard_votes
 
-    @property
-    def feature_importances_(self) -> np.ndarray:
+    def _importances_by_tree(self) -> np.ndarray:
         trees = self._fitted_trees()
 
         def of_tree(index: int) -> np.ndarray:
             return new_view(self, trees.part(index, index + 1)).compute_feature_importances()
 
-        total = np.sum(self._crew().map(of_tree, range(len(trees)), len(trees.nodes) * 50), axis=0)
+        return np.array(self._crew().map(of_tree, range(len(trees)), len(trees.nodes) * 50))
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        total = self._importances_by_tree().sum(axis=0)
         return total / (total.sum() or 1.0)
 
 

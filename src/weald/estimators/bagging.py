@@ -33,6 +33,7 @@ from weald.estimators.parameters import (
     with_options,
 )
 from weald.estimators.targets import by_label_or_position, by_position
+from weald.estimators.uncertainty import PredictsQuantiles, PredictsSets
 from weald.threads import Crew, progress_bar
 from weald.training.problem import Target
 from weald.training.sampling import draw_columns
@@ -223,7 +224,7 @@ def _base_has_decision_function(bagging: Bagging) -> bool:
 
 
 @estimator
-class BaggingClassifier(Classifier, Bagging):
+class BaggingClassifier(PredictsSets, Classifier, Bagging):
     """The vote of copies of a classifier, each fitted on its own draw of rows and columns."""
 
     _default_tree = trees.DecisionTreeClassifier
@@ -265,7 +266,7 @@ class BaggingClassifier(Classifier, Bagging):
 
 
 @estimator
-class BaggingRegressor(Regressor, Bagging):
+class BaggingRegressor(PredictsQuantiles, Regressor, Bagging):
     """The mean of copies of a regressor, each fitted on its own draw of rows and columns."""
 
     _default_tree = trees.DecisionTreeRegressor

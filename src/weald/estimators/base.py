@@ -1,5 +1,6 @@
 """What every estimator does: read a table, and fit all or nothing."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -59,6 +60,17 @@ class TrainingSet(NamedTuple):
                 self.class_factors if self.sample_weight is None else self.sample_weight
             )
         return self.kept(self.sample_weight * self.class_factors)
+
+
+class SumOfTrees(NamedTuple):
+    """A model whose answers are `link(offset + sums of leaves / divisor)`."""
+
+    trees: Ensemble
+    divisor: float
+    offset: np.ndarray | float = 0.0
+    n_turns: int = 1  # trees of one output take turns among this many
+    link: Callable[[np.ndarray], np.ndarray] = np.asarray
+    is_mean: bool = False  # of trees that each answer for themselves
 
 
 class HasMembers:
@@ -224,6 +236,13 @@ class Model(BaseEstimator):
 
     def _predicting_trees(self) -> Ensemble:
         return self._fitted_trees()
+
+    def _as_sum(self) -> SumOfTrees | None:
+        """None if the model is no such sum."""
+        if not self._has_trees:
+            return None
+        trees = self._predicting_trees()
+        return SumOfTrees(trees, len(trees), is_mean=True)
 
     def _mean_outputs(self, X: Any) -> np.ndarray:
         trees = self._predicting_trees()

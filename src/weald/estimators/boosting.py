@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from weald.estimators.answers import Classifier, Regressor
-from weald.estimators.base import Model, TrainingSet
+from weald.estimators.base import Model, SumOfTrees, TrainingSet
 from weald.estimators.growth import encoded, pose_problem
 from weald.estimators.parameters import estimator
 from weald.estimators.tree import DecisionTreeRegressor
@@ -156,6 +156,12 @@ class Boosting(Model):
     def _first_scores(self, X: Any, n_rows: int) -> np.ndarray:
         """`[row, output]` before any tree."""
         return self._baseline.repeat(n_rows, axis=0)
+
+    def _as_sum(self) -> SumOfTrees | None:
+        if self.__dict__.get("_init") not in (None, "zero"):
+            return None
+        trees, offset = self._predicting_trees(), self._first_scores(None, 1)[0]
+        return SumOfTrees(trees, 1.0, offset, self.n_trees_per_iteration_, self._loss.answers)
 
     def _raw_predict(self, X: Any) -> np.ndarray:
         for known, raw in self.__dict__.get("_known", ()):  # what a scorer asks during a fit

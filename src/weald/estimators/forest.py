@@ -20,6 +20,7 @@ from weald.estimators.tree import (
     ExtraTreeRegressor,
     SingleTree,
 )
+from weald.estimators.uncertainty import PredictsQuantiles, PredictsSets
 from weald.training.problem import Target
 from weald.training.sampling import balancing_factors
 from weald.trees.predict import decision_paths, leaf_indices
@@ -89,7 +90,7 @@ class Forest(Averaging, TreeShape):
 
 
 @estimator
-class ForestClassifier(Classifier, Forest):
+class ForestClassifier(PredictsSets, Classifier, Forest):
     """The base of classification forests."""
 
     _parameters: ClassVar = with_options(
@@ -106,7 +107,7 @@ class ForestClassifier(Classifier, Forest):
 
 
 @estimator
-class ForestRegressor(Regressor, Forest):
+class ForestRegressor(PredictsQuantiles, Regressor, Forest):
     """The base of regression forests."""
 
     criterion: str = "squared_error"

@@ -17,13 +17,12 @@ import numpy as np
 from numba import uint32
 
 from weald.kernels.fitted import (
-    CLASS_LEAF,
     MISSING_LEFT,
     SPARE_COLUMNS,
-    VECTOR_LEAF,
     Node,
     Trees,
-    has_level,
+    add_leaf,
+    goes_left,
 )
 from weald.kernels.native.compiler import inlined, kernel, routine
 from weald.kernels.native.memory import Buffer, Int32, Struct, size_of, tail
@@ -117,12 +116,9 @@ def scatter(
 
 @inlined
 def _level_step(trees: Trees, descent: Descent, k: int, node: Node) -> int:
-    goes_left = ~node.test & MISSING_LEFT != 0
     x = descent.cells[descent.row_starts[k] + ((~node.test & ~MISSING_LEFT) >> descent.shift)]
-    if not math.isnan(x):
-        offset = trees.starts[descent.walks[descent.numbers[k]].tree].level_set + int(node.value)
-        goes_left ^= has_level(trees.level_sets, offset, int(x))
-    return where(goes_left, 1, node.right)
+    tree = descent.walks[descent.numbers[k]].tree
+    return where(goes_left(trees, tree, node, x), 1, node.right)
 
 
 @routine
@@ -163,17 +159,10 @@ def _walk(trees: Trees, first_root: int, descent: Descent, n_active: int) -> Non
 
 @inlined
 def _add_leaf(trees: Trees, walk: Walk, totals: Buffer[np.float64], n_turns: int) -> None:
-    leaf, n_outputs, turn = trees.nodes[walk.leaf], trees.n_outputs, walk.row * n_turns
+    turn = walk.row * n_turns
     if n_turns > 1:
         turn += uint32(walk.tree) % uint32(n_turns)
-    if leaf.test == VECTOR_LEAF:
-        values = tail(trees.vectors, trees.starts[walk.tree].vector + int(leaf.value))
-        for output in range(n_outputs):
-            totals[turn * n_outputs + output] += values[output]
-    elif leaf.test == CLASS_LEAF:
-        totals[turn * n_outputs + int(leaf.value)] += 1.0
-    else:
-        totals[turn] += leaf.value
+    add_leaf(trees, walk.tree, trees.nodes[walk.leaf], tail(totals, turn * trees.n_outputs), 1.0)
 
 
 @kernel

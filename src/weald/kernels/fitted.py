@@ -8,7 +8,7 @@ from them.
 import numpy as np
 
 from weald.kernels.native.compiler import inlined
-from weald.kernels.native.memory import Buffer, Int32, Struct
+from weald.kernels.native.memory import Buffer, Int32, Struct, tail
 from weald.kernels.native.vectors import where
 
 NUMBER_LEAF, CLASS_LEAF, VECTOR_LEAF = range(3)
@@ -49,6 +49,7 @@ class Extent(Struct):
     level_set: int
     node_value: int
     node_impurity: int
+    sample: int
 
 
 class Trees(Struct):
@@ -70,3 +71,31 @@ def has_level(level_sets: Buffer[np.int64], offset: int, level: int) -> bool:
         remaining -= half
     word = level_sets[at]
     return (word >> 32 == group) & (word >> (level & 31) & 1 == 1)
+
+
+@inlined
+def column_of(split: Node) -> int:
+    return ((split.test ^ split.test >> 63) >> 1) - SPARE_COLUMNS
+
+
+@inlined
+def goes_left(trees: Trees, tree: int, split: Node, x: float) -> bool:
+    if split.test >= 0:
+        return (x <= split.value) | (x != x) & (split.test & MISSING_LEFT != 0)
+    offset = trees.starts[tree].level_set + int(split.value)
+    is_listed = x == x and has_level(trees.level_sets, offset, int(x))
+    return is_listed != (~split.test & MISSING_LEFT != 0)
+
+
+@inlined
+def add_leaf(
+    trees: Trees, tree: int, leaf: Node, totals: Buffer[np.float64], factor: float
+) -> None:
+    if leaf.test == VECTOR_LEAF:
+        values = tail(trees.vectors, trees.starts[tree].vector + int(leaf.value))
+        for output in range(trees.n_outputs):
+            totals[output] += factor * values[output]
+    elif leaf.test == CLASS_LEAF:
+        totals[int(leaf.value)] += factor
+    else:
+        totals[0] += factor * leaf.value

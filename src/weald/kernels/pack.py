@@ -6,7 +6,7 @@ from weald.kernels.bins import midpoint
 from weald.kernels.columns import NO_CODE
 from weald.kernels.criteria import second_unit
 from weald.kernels.fitted import VECTOR_LEAF, Extent, Node, pack_test
-from weald.kernels.native.compiler import inlined, kernel
+from weald.kernels.native.compiler import inlined, invoke, kernel
 from weald.kernels.native.memory import prefetch, size_of, tail
 from weald.kernels.native.vectors import where
 from weald.kernels.state import LEFT, UNSEEN, Draft, Grower, Table
@@ -103,6 +103,8 @@ def _pack_statistics(g: Grower, draft: Draft, end: Extent) -> None:
 def _pack_leaf(g: Grower, draft: Draft, node: Node, start: Extent, end: Extent) -> None:
     g.leaf_counts[end.leaf], g.leaf_weights[end.leaf] = draft.count, draft.weight * g.weight_unit
     g.leaf_impurities[end.leaf] = _impurity(g, draft)
+    if g.parts.sample_leaf and g.leaf_impurities[end.leaf] > 0:
+        invoke(g.parts.sample_leaf, g, draft, end)
     end.leaf += 1
     node.value, node.test, node.right = draft.value * g.target_unit, draft.leaf_kind, 0
     if node.test == VECTOR_LEAF:

@@ -22,9 +22,9 @@ def prune(g: Grower) -> None:
         draft = drafts[number]
         if draft.left:
             draft.gain += drafts[draft.left].gain + drafts[draft.left + 1].gain - price
-        # A leaf's class shares come from its entries, which its grandchildren wrote over. Taking
-        # them back leaves each lower leaf's in their place.
-        if draft.left and g.n_classes > 2:
+        # A leaf's class shares and samples come from its entries, which its grandchildren wrote
+        # over. Taking them back leaves each lower leaf's in their place.
+        if draft.left and (g.n_classes > 2 or g.parts.sample_leaf):
             _take_back_entries(g, draft.start, drafts[draft.left].start, draft.size)
         if draft.gain <= price * _ROUNDING:
             draft.left = 0

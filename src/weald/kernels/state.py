@@ -282,6 +282,7 @@ class Parts(Struct):
     divide: int
     prune: int
     pack: int
+    sample_leaf: int
 
 
 class Grower(Struct):
@@ -357,6 +358,7 @@ class Grower(Struct):
     leaf_counts: Buffer[np.int32]
     leaf_weights: Buffer[np.float64]
     leaf_impurities: Buffer[np.float64]
+    leaf_samples: Buffer[np.float64]
     node_values: Buffer[np.float64]  # empty where they follow from the leaves'
     node_impurities: Buffer[np.float64]
     draft_sets: Buffer[np.int64]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from weald.kernels.fitted import CLASS_LEAF, NUMBER_LEAF, VECTOR_LEAF, Extent, Node, Trees
+from weald.kernels.fitted import NUMBER_LEAF, VECTOR_LEAF, Extent, Node, Trees, add_leaf
 from weald.kernels.native.compiler import inlined, kernel
 from weald.kernels.native.memory import Buffer, Struct, size_of, tail
 
@@ -45,7 +45,7 @@ def truncate(trees: Trees, cut: Truncation, out: Trees) -> None:
                 at, end, depth, top = at + 1, at + nodes[at].right, depth + 1, top + 3
                 last.node += 1
                 continue
-            _merge_leaves(trees, cut, start, at, end, leaf)
+            _merge_leaves(trees, cut, tree, at, end, leaf)
             _write_leaf(cut, out, out.nodes[last.node], nodes[at], first, last)
             last.node, leaf = last.node + 1, leaf + (end - at + 1) // 2
             if top == 0:
@@ -56,11 +56,9 @@ def truncate(trees: Trees, cut: Truncation, out: Trees) -> None:
 
 
 @inlined
-def _merge_leaves(
-    trees: Trees, cut: Truncation, start: Extent, root: int, end: int, leaf: int
-) -> None:
+def _merge_leaves(trees: Trees, cut: Truncation, tree: int, root: int, end: int, leaf: int) -> None:
     """Put the outputs of a subtree, whose first leaf is `leaf`, in `cut.sums`."""
-    sums, n_outputs, total = cut.sums, trees.n_outputs, 0.0
+    start, sums, n_outputs, total = trees.starts[tree], cut.sums, trees.n_outputs, 0.0
     if size_of(cut.node_values):
         for output in range(n_outputs):
             sums[output] = cut.node_values[start.node_value + root * n_outputs + output]
@@ -73,13 +71,7 @@ def _merge_leaves(
             continue
         weight = cut.leaf_weights[leaf] if end - root > 1 else 1.0
         leaf, total = leaf + 1, total + weight
-        if node.test == VECTOR_LEAF:
-            for output in range(n_outputs):
-                sums[output] += weight * trees.vectors[start.vector + int(node.value) + output]
-        elif node.test == CLASS_LEAF:
-            sums[int(node.value)] += weight
-        else:
-            sums[0] += weight * node.value
+        add_leaf(trees, tree, node, sums, weight)
     for output in range(n_outputs if end - root > 1 else 0):
         sums[output] = (np.rint(sums[output]) if cut.has_whole_sums else sums[output]) / total
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from weald.kernels.fitted import Node, Trees
+from weald.kernels.fitted import Node, Trees, add_leaf
 from weald.kernels.native.compiler import kernel
-from weald.kernels.native.memory import Buffer, size_of
+from weald.kernels.native.memory import Buffer, size_of, tail
 from weald.kernels.native.vectors import where
 
 
@@ -62,3 +62,37 @@ def trace_paths(
                     break
                 at += where(leaf >= at + right, right, 1)
         ends[row] = size
+
+
+@kernel
+def add_up(nodes: Buffer[Node], sums: Buffer[np.float64]) -> None:
+    """Give each split in `sums[node, any]` the total of its leaves."""
+    width = size_of(sums) // size_of(nodes)
+    for at in range(size_of(nodes) - 1, -1, -1):
+        for i in range(at * width, (at + 1) * width if nodes[at].right else 0):
+            sums[i] = sums[i + width] + sums[i + nodes[at].right * width]
+
+
+@kernel
+def weigh_nodes(
+    trees: Trees,
+    leaf_weights: Buffer[np.float64],
+    weights: Buffer[np.float64],
+    heights: Buffer[np.int32],
+    means: Buffer[np.float64],
+) -> None:
+    """Write each node's weight and height, and add each mean leaf to `means[tree, output]`."""
+    for tree in range(size_of(trees.starts) - 1):
+        root, leaf = trees.starts[tree].node, trees.starts[tree + 1].leaf
+        for at in range(trees.starts[tree + 1].node - 1, root - 1, -1):
+            right = trees.nodes[at].right
+            if right:
+                weights[at] = weights[at + 1] + weights[at + right]
+                heights[at] = max(heights[at + 1], heights[at + right]) + 1
+            else:
+                leaf -= 1
+                weights[at], heights[at] = leaf_weights[leaf], 0
+        for at in range(root, trees.starts[tree + 1].node):
+            if trees.nodes[at].right == 0:
+                share = weights[at] / weights[root]
+                add_leaf(trees, tree, trees.nodes[at], tail(means, tree * trees.n_outputs), share)

@@ -8,6 +8,7 @@ import numpy as np
 from weald.kernels import state
 from weald.kernels.fitted import Extent, Node, Trees
 from weald.kernels.grow import grow_trees
+from weald.kernels.leaf_samples import MOST_SAMPLES
 from weald.kernels.native.memory import aligned
 from weald.kernels.native.vectors import LANES
 from weald.kernels.sorting import DIGIT_BITS, sorting_networks
@@ -31,6 +32,10 @@ class Nursery:
         nodes = self.most_nodes * most_trees
         g.leaf_counts = np.empty(nodes // 2, np.int32)
         g.leaf_weights, g.leaf_impurities = np.empty((2, nodes // 2))
+        if problem.parts.sample_leaf:  # no leaf keeps more targets than it has rows
+            g.leaf_samples = np.empty(
+                min(nodes // 2 * MOST_SAMPLES, problem.table.n_rows * most_trees)
+            )
         if problem.keeps_node_impurities:
             g.node_impurities = np.empty(nodes)
             g.node_values = np.empty(nodes * self._n_outputs * problem.keeps_node_values)

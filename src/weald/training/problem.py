@@ -23,6 +23,7 @@ from weald.kernels import (
     sparse_columns,
     targets,
 )
+from weald.kernels.leaf_samples import sample_leaf
 from weald.kernels.native.compiler import Kernel
 from weald.kernels.state import (
     ABSOLUTE,
@@ -169,6 +170,14 @@ class Problem:
             chosen["read_sparse_batch"] = sparse_columns.read_sparse_batch
             chosen["read_sparse_column"] = sparse_columns.read_sparse_column
         return chosen
+
+
+class AveragedProblem(Problem):
+    """Members of an average. With one numeric target they keep samples of it, for quantiles."""
+
+    def _kernels(self) -> dict[str, Kernel]:
+        keeps_samples = self.n_outputs == 1 and not self.n_classes
+        return super()._kernels() | ({"sample_leaf": sample_leaf} if keeps_samples else {})
 
 
 class ResidualProblem(Problem):

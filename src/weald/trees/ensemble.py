@@ -14,6 +14,7 @@ STATISTICS = {
     "leaf_counts": "leaf",
     "leaf_weights": "leaf",
     "leaf_impurities": "leaf",
+    "leaf_samples": "sample",
     "node_values": "node_value",
     "node_impurities": "node_impurity",
 }
@@ -31,6 +32,7 @@ class Ensemble:
     leaf_counts: np.ndarray
     leaf_weights: np.ndarray
     leaf_impurities: np.ndarray
+    leaf_samples: np.ndarray  # see `weald.trees.quantiles`
     # Empty for a tree in which they follow from the leaves.
     node_values: np.ndarray
     node_impurities: np.ndarray
@@ -108,7 +110,7 @@ class Ensemble:
         """A copy that owns its memory and has no spare room."""
         whole = self.part(0, len(self))
         arrays = {
-            name: (_narrowed if unit == "leaf" else _copied)(getattr(whole, name))
+            name: (_narrowed if unit in ("leaf", "sample") else _copied)(getattr(whole, name))
             for name, unit in _COUNTED_BY.items()
         }
         return Ensemble(self.n_outputs, whole.starts, **arrays)
@@ -173,8 +175,8 @@ def _copied(array: np.ndarray) -> np.ndarray:
 
 
 def _narrowed(numbers: np.ndarray) -> np.ndarray:
-    greatest = numbers.max()
-    if greatest < 2**32 and numbers.min() >= 0:
+    greatest = numbers.max(initial=0)
+    if greatest < 2**32 and numbers.min(initial=0) >= 0:
         whole = numbers.astype(np.min_scalar_type(int(greatest)))
         if (whole == numbers).all():
             return whole

@@ -17,6 +17,7 @@ PAGES = [
 def test_a_page_runs_and_prints_what_it_shows(page, tmp_path, monkeypatch, capsys):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
     names = {}
     for program, shown in re.findall(
         r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", page.read_text(), re.S

@@ -1,6 +1,5 @@
 """`evaluate`: one model's score, with its baseline and its spread."""
 
-import dataclasses
 import math
 import warnings
 from dataclasses import dataclass
@@ -108,13 +107,7 @@ def evaluate(
     if not BOOL.accepts(oob):
         raise TypeError(f"oob must be True or False, not {oob!r}. Did you mean metric={oob!r}?")
     trial = Trial(model, X, y, sample_weight, groups)
-    if positive is not None:
-        labels = [] if trial.truth.classes is None else trial.truth.classes.tolist()
-        if len(labels) != 2 or positive not in labels:
-            raise ValueError(
-                f"positive={positive!r} must be one of two classes; y has {labels[:9]}."
-            )
-        trial.truth = dataclasses.replace(trial.truth, positive=labels.index(positive))
+    trial.truth = trial.truth.seeking(positive)
     if k is not None and not (whole(1).accepts(k) and k <= len(trial.truth)):
         raise ValueError(f"k must be a whole number from 1 to {len(trial.truth)}, not {k!r}.")
     if oob:

@@ -60,6 +60,15 @@ class Truth:
     def is_binary(self) -> bool:
         return self.classes is not None and len(self.classes) == 2
 
+    def seeking(self, label: Any) -> "Truth":
+        """With this class as the positive one, unless it is None."""
+        if label is None:
+            return self
+        labels = [] if self.classes is None else self.classes.tolist()
+        if len(labels) != 2 or label not in labels:
+            raise ValueError(f"positive={label!r} must be one of two classes; y has {labels[:9]}.")
+        return dataclasses.replace(self, positive=labels.index(label))
+
     def pooled(self, most: int) -> "Truth":
         """With the units dealt at random into at most this many."""
         if self.n_units <= most:

@@ -77,7 +77,7 @@ class Averaging(HasMembers, Model):
         words("auto"),
     )
     _is_ensemble = True
-    _caches = "_members", "_packed_members", "_hard_votes", "_sample_starts"
+    _caches = "_members", "_packed_members", "_hard_votes", "_samples"
 
     bootstrap: bool = True
     max_samples: float | None = None
@@ -235,6 +235,7 @@ class Averaging(HasMembers, Model):
             )
             if self.n_outputs_ == 1:
                 self._calibration = self._calibrate(data, np.flatnonzero(scored), in_bag)
+                self._forget("_samples")
 
     def _in_bag(self, n_rows: int, rows: np.ndarray | None = None) -> np.ndarray:
         draws = [(draw.bags, draw.seed) for draw in self._fitted_draws()]
@@ -283,7 +284,7 @@ class Averaging(HasMembers, Model):
             self._draws = [member._origin.draw for member in self._members]
             self._ensemble = trees = join([member._origin.tree for member in self._members])
             self._packed_members = _trees_of(self._members)
-            self._forget("_hard_votes", "_sample_starts")
+            self._forget("_hard_votes", "_samples")
         return trees
 
     def _could_hold(self, member: Any) -> bool:

@@ -24,9 +24,15 @@ class Rule(NamedTuple):
     is_time: bool
 
     def __str__(self) -> str:
-        return self.text(True)
+        return self._condition(True)
 
     def text(self, goes_left: bool) -> str:
+        """What holds on one side, missing values included."""
+        text = self._condition(goes_left)
+        is_unsaid = goes_left == self.missing_left and not text.endswith(" missing")
+        return text + " or missing" * is_unsaid
+
+    def _condition(self, goes_left: bool) -> str:
         name = self.name if isinstance(self.name, str) else f"x[{self.name}]"
         if self.levels is None or self.other_levels is None:
             if self.threshold == math.inf:

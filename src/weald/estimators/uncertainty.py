@@ -9,7 +9,7 @@ from weald.estimators.base import TrainingSet
 from weald.estimators.parameters import between
 from weald.training import calibration
 from weald.training.averaging import bits_at, is_left_out
-from weald.trees.quantiles import leaf_quantiles, sample_starts
+from weald.trees.quantiles import Samples, leaf_quantiles
 
 
 def _calibration(model: Any, coverage: float) -> Any:
@@ -46,12 +46,9 @@ class PredictsSets:
 class PredictsQuantiles:
     def _quantiles(self: Any, X: Any, levels: np.ndarray, left_out: Any = None) -> np.ndarray:
         trees = self._fitted_trees()
-        if "_sample_starts" not in self.__dict__:
-            starts = sample_starts(trees)
-            if len(starts) and starts[-1] != len(trees.leaf_samples):
-                raise ValueError("Some of these trees do not keep their leaves' targets.")
-            self._sample_starts = starts
-        return leaf_quantiles(trees, self._sample_starts, X, levels, self._crew(), left_out)
+        if "_samples" not in self.__dict__:
+            self._samples = Samples.of(trees)
+        return leaf_quantiles(trees, self._samples, X, levels, self._crew(), left_out)
 
     def _calibrate(self: Any, data: TrainingSet, rows: np.ndarray, in_bag: np.ndarray) -> Any:
         if not self._has_trees:

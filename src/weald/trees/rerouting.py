@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from weald.kernels.rerouting import ROWS_AT_ONCE, Detour, Router, reroute
+from weald.kernels.native.vectors import LANES
+from weald.kernels.rerouting import PATH_PIECE, ROWS_AT_ONCE, Router, Trip, reroute
 from weald.trees.ensemble import Ensemble
 
 
@@ -23,6 +24,8 @@ def rerouted_sums(
     row or for its donor: then the two are alike to the tree, and a useless column changes nothing.
     """
     n_rows, n_groups = len(block), int(groups.max()) + 1
+    most_trips = ROWS_AT_ONCE * n_groups + LANES
+    at, row_starts, own_groups, numbers = np.empty((4, most_trips), np.int32)
     router = Router(
         n_rows=n_rows,
         n_turns=n_turns,
@@ -30,10 +33,15 @@ def rerouted_sums(
         groups=groups.astype(np.int32),
         cells=np.ascontiguousarray(np.vstack([block, block[: max(shifts)]]), float),
         stop=stop,
-        stamps=np.zeros(ROWS_AT_ONCE * n_groups, np.int64),
-        leaves=np.empty(ROWS_AT_ONCE, np.int32),
-        active=np.empty(ROWS_AT_ONCE * n_groups + 1, np.int32),
-        detours=np.empty(ROWS_AT_ONCE * n_groups + 1, Detour.dtype),
+        walks=np.empty(ROWS_AT_ONCE, Trip.dtype),
+        detours=np.empty(most_trips, Trip.dtype),
+        leaves=np.empty(n_rows, np.int32),
+        path=np.empty(PATH_PIECE, np.int32),
+        stamps=np.zeros(n_groups, np.int64),
+        at=at,
+        row_starts=row_starts,
+        own_groups=own_groups,
+        numbers=numbers,
     )
     for shift in shifts:
         votes = np.full(n_rows, len(trees))

@@ -7,6 +7,8 @@ import pytest
 import scipy.sparse
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from tables import awkward_table
 
 import weald
@@ -106,3 +108,12 @@ def test_any_model_can_be_permuted_and_misuse_names_its_cause():
     }.items():
         with pytest.raises(ValueError, match=cause):
             weald.importance(model, X, y, **options)
+
+
+def test_a_pipeline_keeps_its_column_names():
+    X, y, _ = draw_table(np.random.default_rng(0), 100, "Regressor")
+    X = pd.DataFrame(X, columns=[*"abcdef"])
+    model = make_pipeline(StandardScaler(), weald.RandomForestRegressor()).fit(X, y)
+    assert (
+        weald.importance(model, X, y).names == weald.shap_values(model, X).feature_names == list(X)
+    )

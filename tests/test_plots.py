@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from sklearn.inspection import partial_dependence
 
 import weald
@@ -97,3 +98,28 @@ def test_surfaces_show_the_round_asked_for():
         weald.plot.decision_boundary(model, table, n_rounds=10)
     with pytest.raises(ValueError, match="2 numeric columns"):
         weald.plot.decision_boundary(model, X)
+
+
+def test_sparse_missing_cells_stay_in_their_rows():
+    table = np.where(RNG.random((200, 2)) < 0.3, np.nan, RNG.random((200, 2)))
+    model = weald.DecisionTreeRegressor().fit(table, np.isnan(table[:, 0]))
+    assert (
+        np.ptp(
+            weald.plot.partial_dependence(model, scipy.sparse.csr_array(table), 1)
+            .lines[0]
+            .get_ydata()
+        )
+        == 0
+    )
+
+
+def test_a_boosters_summary_is_for_the_class_asked_for():
+    shap = weald.shap_values(weald.AdaBoostClassifier().fit(X, Y), X)
+    dots = [
+        weald.plot.shap_summary(shap, output=c).collections[0].get_offsets() for c in np.unique(Y)
+    ]
+    assert (dots[0][:, 0] == -dots[1][:, 0]).all()
+
+
+def test_a_forests_tree_shows_the_forests_labels():
+    assert "other" in weald.plot.tree_text(FOREST.fit(X, Y).estimators_[0])

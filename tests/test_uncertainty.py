@@ -91,6 +91,14 @@ def test_a_class_of_too_few_rows_is_in_every_set():
     assert model.predict_set(X)[:, 2].all()
 
 
+def test_a_trimmed_forest_is_no_longer_calibrated():
+    X, y = table(100)
+    model = weald.RandomForestRegressor(oob_score=True).fit(X, y)
+    del model.estimators_[5:]
+    with pytest.raises(ValueError, match="was edited"):
+        model.predict_interval(X)
+
+
 def test_misuse_names_its_cause():
     X, y = table(15)
     plain, scored = (weald.RandomForestRegressor(oob_score=on).fit(X, y) for on in (False, True))

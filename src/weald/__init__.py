@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from weald.estimators import *  # noqa: F403
     from weald.explain.importance import importance  # noqa: F401
     from weald.explain.shap import shap_values  # noqa: F401
+    from weald.export.file import load  # noqa: F401
+    from weald.export.from_sklearn import from_sklearn  # noqa: F401
+    from weald.export.onnx import to_onnx  # noqa: F401
+    from weald.export.to_sklearn import to_sklearn  # noqa: F401
 
 __version__ = "0.1.0"
 
@@ -19,6 +23,10 @@ _HOMES = {
     "EnsembleSearch": "assess.search",
     "compare": "assess.comparison",
     "evaluate": "assess.evaluation",
+    "from_sklearn": "export.from_sklearn",
+    "load": "export.file",
+    "to_onnx": "export.onnx",
+    "to_sklearn": "export.to_sklearn",
     "importance": "explain.importance",
     "shap_values": "explain.shap",
     "stability": "assess.stability",
@@ -31,7 +39,10 @@ def __getattr__(name: str) -> Any:
     if name == "plot":
         return import_module("weald.plot")
     if name == "__all__":
-        return [*import_module("weald.estimators").__all__, *_HOMES]
+        return [
+            *import_module("weald.estimators").__all__,
+            *sorted(_HOMES.keys() - {"to_onnx"}),
+        ]  # an extra
     if name[0].isupper() and hasattr(estimators := import_module("weald.estimators"), name):
         return getattr(estimators, name)
     raise AttributeError(f"module 'weald' has no attribute {name!r}")

@@ -48,7 +48,7 @@ def for_each_block(
     trial: Trial, n_turns: int, work: Callable[[Block], Made], consume: Callable[[Made], Any]
 ) -> None:
     """`consume(work(block))` in order. Blocks follow from sizes, so threads change no result."""
-    model, n_rows, width = trial.model, len(trial.truth), n_turns * _width(trial)
+    model, n_rows, width = trial.model, len(trial.truth), n_turns * trial.model._n_leaf_outputs
     everyone = np.bincount(np.arange(len(model)) % n_turns)[None].astype(float)
     cost = n_rows * (20 * len(model) + 10 * width) * model._has_trees
     n_blocks = 2 * -(-n_rows * width // (2 * _BLOCK_CELLS)) if cost > 10**7 else 1
@@ -74,14 +74,8 @@ def for_each_block(
         model._crew().map(of_rows, range(len(blocks)), cost)
 
 
-def _width(trial: Trial) -> int:
-    if trial.known is None:
-        return trial.model.n_outputs_
-    return len(trial.known) if len(trial.known) > 2 else 1
-
-
 def is_small(trial: Trial) -> bool:
-    return len(trial.truth) * _width(trial) <= _FEW_CELLS
+    return len(trial.truth) * trial.model._n_leaf_outputs <= _FEW_CELLS
 
 
 class Tally(NamedTuple):

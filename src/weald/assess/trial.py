@@ -1,6 +1,7 @@
 """A fitted model before some labelled rows, and what those rows are to it."""
 
 import functools
+import warnings
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,14 @@ class Trial:
         if not isinstance(self.model, Averaging):
             return False
         return all(draw.bags.leaves_rows_out for draw in self.model._fitted_draws())
+
+    def prefer_unseen_rows(self, may_go_out_of_bag: bool = True) -> None:
+        """Take the training table out of bag if that can be done, and else warn of it."""
+        if self.rows == TRAINING and self.has_bags and may_go_out_of_bag:
+            self.go_out_of_bag()
+        if self.rows in (TRAINING, MIXED):
+            message = "The model was fitted on these rows, so what it overfits will seem real."
+            warnings.warn(f"{message} Use held-out rows.", UserWarning, stacklevel=3)
 
     def go_out_of_bag(self) -> None:
         """From now on, each row is answered by the members that left it out."""

@@ -284,7 +284,7 @@ class Averaging(HasMembers, Model):
             self._draws = [member._origin.draw for member in self._members]
             self._ensemble = trees = join([member._origin.tree for member in self._members])
             self._packed_members = _trees_of(self._members)
-            self._forget("_hard_votes", "_samples")
+            self._forget("_hard_votes", "_samples", "_calibration")
         return trees
 
     def _could_hold(self, member: Any) -> bool:

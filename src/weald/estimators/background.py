@@ -19,6 +19,7 @@ class Background(NamedTuple):
     checksum: int  # of the target
     rows: np.ndarray  # a sample of those with any weight
     digests: np.ndarray  # of those rows, and then of some from before a warm start
+    fine_split: tuple[int, float] | None = None  # a column and threshold that float32 would undo
 
     @classmethod
     def of(
@@ -39,7 +40,7 @@ class Background(NamedTuple):
 
     def after(self, earlier: "Background") -> "Background":
         others = np.setdiff1d(earlier.digests, self.digests)[:_MOST_SAMPLED]
-        return self._replace(digests=np.append(self.digests, others))
+        return self._replace(digests=np.append(self.digests, others), fine_split=earlier.fine_split)
 
     def is_table(self, X: Any, y: np.ndarray) -> bool:
         """Whether these are the training rows in their order; without X, by y alone."""

@@ -1,5 +1,6 @@
 """What every estimator does: read a table, and fit all or nothing."""
 
+import os
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
@@ -14,6 +15,7 @@ from weald.encoding.schema import Schema
 from weald.encoding.sources import Source, as_source
 from weald.estimators.background import Background
 from weald.estimators.parameters import check_parameters, estimator
+from weald.estimators.resolution import fine_split
 from weald.estimators.targets import class_factors, numbered, read_groups, read_weights
 from weald.threads import Crew
 from weald.training.problem import Target
@@ -121,14 +123,25 @@ class Model(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         return {k: value for k, value in super().__getstate__().items() if k not in self._caches}
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to a file that `weald.load` opens. It holds no code.
+
+        The file at `path`, if there is one, stays whole until the new one is.
+        """
+        from weald.export.file import save
+
+        save(self, path)
+
     def _fit_atomically(self, *args: Any) -> None:
         """A fit that fails or is interrupted leaves the model as it was."""
         check_parameters(self)
         before = dict(self.__dict__)
         try:
             self._fit(*args)
+            sample = self.__dict__.pop("_sample", None)
             if self._has_trees:
                 self._predicting_trees()  # so that predicting changes nothing
+                self._note_fine_split(sample)
         except BaseException:
             self.__dict__.clear()
             self.__dict__.update(before)
@@ -159,8 +172,14 @@ class Model(BaseEstimator):
 
     def _remember(self, data: TrainingSet, goes_on: bool) -> TrainingSet:
         new = Background.of(data.X, data.target, data.sample_weight, data.rows)
-        self._background: Background = new.after(self._background) if goes_on else new
+        earlier = self.__dict__.get("_background") if goes_on else None
+        self._background: Background = new if earlier is None else new.after(earlier)
+        self._sample = data.X[new.rows] if isinstance(data.X, np.ndarray) else None
         return data
+
+    def _note_fine_split(self, sample: np.ndarray | None) -> None:
+        if sample is not None and (split := fine_split(sample, self._ensemble)):
+            self._background = self._background._replace(fine_split=split)
 
     def _class_factors(
         self, class_weight: Any, target: Target, sample_weight: np.ndarray | None
@@ -236,6 +255,12 @@ class Model(BaseEstimator):
 
     def _predicting_trees(self) -> Ensemble:
         return self._fitted_trees()
+
+    @property
+    def _n_leaf_outputs(self) -> int:
+        """Of a tree that answers for itself."""
+        counts = [len(labels) for labels in self._classes()]
+        return 1 if counts in ([1], [2]) else sum(counts) or self.n_outputs_
 
     def _as_sum(self) -> SumOfTrees | None:
         """None if the model is no such sum."""

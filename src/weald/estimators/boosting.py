@@ -82,7 +82,6 @@ class Boosting(Model):
             )
             self._baseline = loss.link(self._constant)
         self._loss: Loss = loss
-        self.n_trees_per_iteration_ = loss.n_outputs
 
     def _boost(
         self,
@@ -146,6 +145,10 @@ class Boosting(Model):
         return min(most, len(self._rates))
 
     # Results
+
+    @property
+    def n_trees_per_iteration_(self) -> int:
+        return self._loss.n_outputs
 
     def _predicting_trees(self) -> Ensemble:
         trees = self._fitted_trees()

@@ -197,7 +197,6 @@ class GradientBoosting(HasMembers, Boosting, TreeShape):
         self._boost(
             tree, None, [(part, part.kept(raw)) for part in sets], _Record(self, monitor, sets[0])
         )
-        self.n_estimators_ = len(self._rates)
         for name in records:
             setattr(self, name, getattr(self, name)[: self.n_estimators_])
         if len(records) > 1:
@@ -229,6 +228,10 @@ class GradientBoosting(HasMembers, Boosting, TreeShape):
         seen = getattr(self._init, "classes_", np.arange(self.n_classes_))
         shares[:, np.asarray(seen, np.intp)] = self._init.predict_proba(table_of(X))
         return self._loss.link(shares)
+
+    @property
+    def n_estimators_(self) -> int:
+        return len(self._rates)
 
     @property
     def init_(self) -> Any:

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from weald.encoding.schema import Schema
-from weald.kernels.fitted import MISSING_LEFT, SPARE_COLUMNS
-from weald.trees.ensemble import Ensemble
+from weald.trees.ensemble import Ensemble, split_fields
 
 _MOST_LISTED = 6
 
@@ -56,16 +55,16 @@ class Rule(NamedTuple):
 
 
 def rule_at(trees: Ensemble, tree: int, node: int, schema: Schema) -> Rule:
-    value, test, _ = trees.nodes[trees.starts["node"][tree] + node].tolist()
-    column, missing_left = (
-        (max(test, ~test) >> 1) - SPARE_COLUMNS,
-        bool(max(test, ~test) & MISSING_LEFT),
+    split = trees.nodes[trees.starts["node"][tree] + node :][:1]
+    value, (column, missing_left, by_level) = (
+        split["value"].item(),
+        (each.item() for each in split_fields(split)),
     )
     name, is_time = schema.name(column), column in schema.times
     if column not in schema.levels:
         return Rule(name, value, None, None, missing_left, is_time)
     levels = np.array(schema.levels[column], object)
-    if test >= 0:
+    if not by_level:
         goes_left = np.arange(len(levels)) <= value
     else:
         goes_left = np.full(len(levels), missing_left)

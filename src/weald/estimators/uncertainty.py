@@ -3,17 +3,18 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from weald.estimators.base import TrainingSet
 from weald.estimators.parameters import between
 from weald.training import calibration
-from weald.training.averaging import bits_at, is_left_out
+from weald.training.averaging import flags_at
 from weald.trees.quantiles import Samples, leaf_quantiles
 
+_MOST_TARGETS = 2**21  # that a calibration sorts
 
-def _calibration(model: Any, coverage: float) -> Any:
-    check_is_fitted(model)
+
+def _calibration_of(model: Any, coverage: float) -> Any:
+    model._fitted_draws()  # which follows edits to the members
     if not between(0, 1).accepts(coverage):
         raise ValueError(
             f"coverage must be a share between 0 and 1, such as 0.9, not {coverage!r}."
@@ -25,7 +26,9 @@ def _calibration(model: Any, coverage: float) -> Any:
             "Coverage is calibrated out of bag: fit with bootstrap=True, oob_score=True."
         )
     if "_calibration" not in vars(model):
-        raise ValueError("oob_score_ is NaN, so the out-of-bag rows cannot calibrate anything.")
+        raise ValueError(
+            "Nothing is calibrated: oob_score_ is NaN, or estimators_ was edited since."
+        )
     return model._calibration
 
 
@@ -39,7 +42,7 @@ class PredictsSets:
 
         Of each class's rows, the share `coverage` have it in their set. A set may be empty.
         """
-        least = calibration.least_shares(_calibration(self, coverage), coverage)
+        least = calibration.least_shares(_calibration_of(self, coverage), coverage)
         return self.predict_proba(X) >= least
 
 
@@ -53,9 +56,14 @@ class PredictsQuantiles:
     def _calibrate(self: Any, data: TrainingSet, rows: np.ndarray, in_bag: np.ndarray) -> Any:
         if not self._has_trees:
             return None
-        if len(rows) > calibration.MOST_ROWS:
-            rows = np.sort(np.random.default_rng(0).choice(rows, calibration.MOST_ROWS, False))
-        left_out = is_left_out(bits_at(in_bag, rows), len(rows)).T
+        trees = self._fitted_trees()
+        n_targets = len(trees) * max(len(trees.leaf_samples) // len(trees.leaf_counts), 1)  # a row
+        most = np.clip(
+            _MOST_TARGETS // n_targets, calibration.MOST_ROWS // 4, calibration.MOST_ROWS
+        )
+        if len(rows) > most:
+            rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+        left_out = 1 - flags_at(in_bag, rows).T
         levels = calibration.band_levels(calibration.COVERAGES)
         return calibration.Margins.of(
             self._quantiles(data.X[rows], levels, left_out), data.target.values[rows]
@@ -76,6 +84,6 @@ class PredictsQuantiles:
 
         It needs `oob_score=True`.
         """
-        margins = _calibration(self, coverage)
+        margins = _calibration_of(self, coverage)
         band = self.predict_quantiles(X, calibration.band_levels(coverage))
         return margins.widen(band, coverage)

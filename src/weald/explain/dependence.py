@@ -19,6 +19,7 @@ class Dependence(NamedTuple):
     name: str
     values: Any  # of the column: numbers, dates, or the commonest labels
     is_categorical: bool
+    n_omitted: int  # rarer labels
     means: np.ndarray  # [value, output]: predictions, or each class's probability
 
 
@@ -32,19 +33,25 @@ def partial_dependence(model: Any, X: Any, column: Any) -> Dependence:
     at, n_rows = position_of(column, names), source.shape[0]
     cells = source[:, [at]].toarray()[:, 0] if issparse(source) else source[:, at]
     is_categorical = holds_text(cells) or (not steps and at in getattr(last, "categories_", ()))
+    is_categorical |= str(cells.dtype).lower().startswith("bool")
+    n_omitted = 0
     if is_categorical:
         positions, _ = factorize(cells)
-        found, donors, counts = np.unique(positions, return_index=True, return_counts=True)
-        donors = donors[found >= 0][np.argsort(-counts[found >= 0], kind="stable")[:_MOST_LEVELS]]
+        _, donors, counts = np.unique(positions, return_index=True, return_counts=True)
+        donors, n_omitted = (
+            donors[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]],
+            max(len(donors) - _MOST_LEVELS, 0),
+        )
     else:
         numbers = as_numbers(cells, names[at]).astype(float)
         donors = np.argsort(numbers)
         donors = donors[np.isfinite(numbers[donors])]
-        if len(np.unique(numbers[donors])) > _MOST_POINTS:
-            donors = donors[
-                (np.linspace(_TRIMMED, 1 - _TRIMMED, _MOST_POINTS) * len(donors)).astype(int)
-            ]
-        donors = donors[np.unique(numbers[donors], return_index=True)[1]]
+        firsts = np.unique(numbers[donors], return_index=True)[1]
+        if len(firsts) > _MOST_POINTS:  # half go by the rows, and half by the distinct values
+            shares = np.linspace(_TRIMMED, 1 - _TRIMMED, _MOST_POINTS // 2)
+            by_rows = firsts.searchsorted(shares * len(donors), "right") - 1
+            firsts = firsts[np.union1d(by_rows, (shares * len(firsts)).astype(int))]
+        donors = donors[firsts]
     if not len(donors):
         raise ValueError(f"Column {names[at]!r} has no values.")
     rows = np.random.default_rng(0).permutation(n_rows)[
@@ -57,5 +64,6 @@ def partial_dependence(model: Any, X: Any, column: Any) -> Dependence:
         names[at],
         values,
         is_categorical,
+        n_omitted,
         np.reshape(answers, (len(donors), len(rows), -1)).mean(axis=1),
     )

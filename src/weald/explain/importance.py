@@ -1,7 +1,6 @@
 """`importance`: how much each column matters."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,7 @@ from sklearn.utils import check_random_state
 from weald.assess.metrics import BRIER, find_metric
 from weald.assess.models import unwrapped
 from weald.assess.printing import Result, Section
-from weald.assess.trial import HELD_OUT, OUT_OF_BAG, TRAINING, Trial
+from weald.assess.trial import TRAINING, Trial
 from weald.estimators.averaging import Averaging
 from weald.estimators.base import Model
 from weald.estimators.parameters import whole
@@ -40,9 +39,10 @@ class Importance(Result):
         order = np.argsort(-self.values, kind="stable")
         table = [[self.names[at], self.values[at], self.spread[at]] for at in order[:_SHOWN]]
         more = f"; the first {_SHOWN} of {len(order):,}" * (len(order) > _SHOWN)
+        spread = "spread by rows" if self.method == "permutation" else "spread by seed"
         return [
             f"Importance by {self.method} on {self.rows} rows{more}",
-            [["column", self.unit, "spread"], *table],
+            [["column", self.unit, spread], *table],
         ]
 
 
@@ -83,19 +83,13 @@ def importance(
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}, not {method!r}.")
     if method == "impurity":
-        return _by_impurity(unwrapped(model, None)[0], column_groups)
+        return _by_impurity(model, column_groups)
     if X is None or y is None:
         raise ValueError(f"method={method!r} needs X and y.")
     trial = Trial(model, X, y, sample_weight, groups)
     form = trial.model._as_sum() if isinstance(trial.model, Model) else None
-    if trial.rows == TRAINING and trial.has_bags and form is not None:
-        trial.go_out_of_bag()
-    if trial.rows not in (HELD_OUT, OUT_OF_BAG):
-        message = (
-            "The model was fitted on these rows, so columns that it overfits will seem to matter."
-        )
-        warnings.warn(f"{message} Use held-out rows.", UserWarning, stacklevel=2)
-    names, places = _grouped(column_names(trial.table, trial.model), column_groups)
+    trial.prefer_unseen_rows(may_go_out_of_bag=form is not None)
+    names, places = _grouped(column_names(trial.table, trial.model, trial.steps), column_groups)
     if method == "oob_impurity":
         if form is None or not form.is_mean:
             raise ValueError("method='oob_impurity' needs a tree, a forest or bagged trees.")
@@ -105,8 +99,10 @@ def importance(
 
     if n_repeats is None:
         n_repeats = min(math.ceil(_ENOUGH_DRAWS / len(trial.truth)), _MOST_REPEATS)
-    if not whole(1).accepts(n_repeats) or len(trial.truth) < 2:
-        raise ValueError(f"Permuting needs two rows and a whole n_repeats, not {n_repeats!r}.")
+    if not whole(1).accepts(n_repeats):
+        raise ValueError(f"n_repeats must be a whole number from 1, not {n_repeats!r}.")
+    if len(trial.truth) < 2:
+        raise ValueError("Permuting needs at least two rows.")
     if metric is None and hasattr(trial.model, "predict_proba"):
         metric = BRIER.name
     chosen, rng = find_metric(metric, trial.truth, trial.model), check_random_state(random_state)
@@ -121,8 +117,9 @@ def importance(
 
 
 def _by_impurity(model: Any, column_groups: Mapping[str, Any] | None) -> Importance:
+    model, _, steps, _ = unwrapped(model, None)
     shares = model.feature_importances_[None]
-    names, places = _grouped(column_names(shares, model), column_groups)
+    names, places = _grouped(column_names(shares, model, steps), column_groups)
     values, spread = _over_trees(shares, places)
     if isinstance(model, Averaging):
         spread = _over_trees(model._importances_by_tree(), places)[1]
@@ -142,7 +139,7 @@ def _grouped(
         raise TypeError("column_groups must be a dict of lists of columns, by a name for each.")
     leaders, titles, is_taken = np.arange(len(names)), list(names), np.zeros(len(names), bool)
     for title, listed in (column_groups or {}).items():
-        columns = [position_of(c, names) for c in ([listed] if isinstance(listed, str) else listed)]
+        columns = [position_of(c, names) for c in ([listed] if np.isscalar(listed) else listed)]
         if not columns or is_taken[columns].any():
             raise ValueError(f"The group {title!r} is empty, or has a column of another group.")
         leaders[columns], titles[min(columns)], is_taken[columns] = min(columns), str(title), True

@@ -15,7 +15,7 @@ from weald.estimators.base import SumOfTrees
 from weald.explain.tables import spliced
 from weald.kernels.rerouting import reroute
 from weald.threads import in_order
-from weald.training.averaging import bits_at, is_left_out
+from weald.training.averaging import flags_at
 from weald.trees.rerouting import rerouted_sums
 
 _MOST_UNITS = 256
@@ -35,9 +35,7 @@ def by_rerouting(
 
     def answers_for(rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         block = trial.numbers[rows]
-        in_bag = (
-            None if trial.in_bag is None else is_left_out(~bits_at(trial.in_bag, rows), len(rows))
-        )
+        in_bag = None if trial.in_bag is None else flags_at(trial.in_bag, rows)
         shifts = list(range(1, min(n_repeats + 1, len(rows))))
         block = block.toarray() if issparse(block) else block
         for sums, votes in rerouted_sums(
@@ -67,7 +65,8 @@ def by_rerouting(
 
     scored: list[np.ndarray] = []
     kept: list[np.ndarray] = []
-    deliver, _ = in_order(keep), reroute.address
+    deliver = in_order(keep)
+    _ = reroute.address  # compile here, where Ctrl-C is heard
     cost = n_rows * n_repeats * len(form.trees) * _COST_OF_A_WALK
     crew.map(of_block, range(n_blocks), cost, "Permuting")
     if not scored:

@@ -23,8 +23,9 @@ class ShapValues(Result):
     base_values: np.ndarray  # [row] or [row, output]
     data: np.ndarray  # X as the model reads it; a category is its position in `categories_`
     feature_names: list[str]
-    output_names: list[Any] | None  # the classes, where each is an output
+    output_names: list[Any] | None  # the classes; one output of two favours the second
     categories: dict[int, list[Any]]
+    times: list[int]  # the columns of dates, which `data` has in microseconds
 
     def to_shap(self) -> Any:
         """As a `shap.Explanation`, for the plots of the shap package."""
@@ -35,14 +36,16 @@ class ShapValues(Result):
             shown[:, column] = [
                 None if np.isnan(at) else levels[int(at)] for at in self.data[:, column]
             ]
-        outputs = self.output_names and list(map(str, self.output_names))
+        for column in self.times:
+            shown[:, column] = self.data[:, column].astype("M8[us]").astype("M8[s]").astype(str)
+        outputs = self.output_names and self.values.ndim > 2 and list(map(str, self.output_names))
         return shap.Explanation(
             self.values,
             self.base_values,
             self.data,
             shown,
             feature_names=self.feature_names,
-            output_names=outputs,
+            output_names=outputs or None,
         )
 
     def _sections(self) -> list[Section]:
@@ -60,7 +63,7 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     their raw scores: a classifier's `decision_function`, or the logarithm under a Poisson, gamma or
     Tweedie loss. An absent column is averaged over the training rows in each node.
     """
-    model, X, _, _ = unwrapped(model, X)
+    model, X, steps, _ = unwrapped(model, X)
     if not isinstance(model, Model) or (form := model._as_sum()) is None:
         raise ValueError(
             f"shap_values needs a sum of weald's trees, and this {type(model).__name__} is none: "
@@ -78,7 +81,8 @@ def shap_values(model: Any, X: Any) -> ShapValues:
         values=values[:, :, 0] if is_flat else values,
         base_values=np.tile(base, len(values) if is_flat else (len(values), 1)),
         data=np.array(numbers.toarray() if issparse(numbers) else numbers, float),
-        feature_names=column_names(X, model),
-        output_names=None if is_flat or not classes else np.concatenate(classes).tolist(),
+        feature_names=column_names(X, model, steps),
+        output_names=np.concatenate(classes).tolist() if classes else None,
         categories=model.categories_,
+        times=sorted(model._schema.times),
     )

@@ -1,5 +1,6 @@
 """Columns of a user's table, whichever library holds it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -9,13 +10,14 @@ from scipy.sparse import issparse
 from weald.encoding.sources import as_source
 
 
-def column_names(X: Any, model: Any = None) -> list[str]:
-    source = as_source(X)
-    names = (
-        source.columns
-        if isinstance(source, nw.DataFrame)
-        else getattr(model, "feature_names_in_", None)
-    )
+def column_names(X: Any, model: Any = None, steps: Sequence[Any] = ()) -> list[str]:
+    """Of X, which has come through a pipeline's `steps`."""
+    source, names = as_source(X), getattr(model, "feature_names_in_", None)
+    if isinstance(source, nw.DataFrame):
+        names = source.columns
+    elif names is None and steps and all(hasattr(step, "get_feature_names_out") for step in steps):
+        for step in steps:
+            names = step.get_feature_names_out(names)
     return [f"x{at}" for at in range(source.shape[1])] if names is None else list(map(str, names))
 
 
@@ -34,8 +36,10 @@ def spliced(X: Any, rows: np.ndarray, donors: np.ndarray, columns: Any) -> Any:
         own, given = (nw.maybe_reset_index(source[each]) for each in (rows, donors))
         return own.with_columns(given[:, int(at)] for at in columns).to_native()
     if issparse(source):
-        is_given = np.isin(np.arange(source.shape[1]), columns)
-        return (source[rows].multiply(~is_given) + source[donors].multiply(is_given)).tocsr()
+        own, given = source[rows], source[donors]
+        own.data[np.isin(own.indices, columns)] = 0
+        given.data[~np.isin(given.indices, columns)] = 0
+        return own + given
     own = source[rows]
     own[:, columns] = source[:, columns][donors]
     return own

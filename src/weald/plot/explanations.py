@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter, DateLocator
 from scipy.stats import rankdata
 
+from weald.encoding.labels import is_missing
 from weald.explain import dependence
 from weald.explain.importance import Importance, importance
 from weald.explain.shap import ShapValues
@@ -22,7 +24,7 @@ def _as_importance(result: Any) -> Importance:
 def importances(result: Any, top: int = 15, *, ax: Axes | None = None) -> Axes:
     """Bars of a `weald.importance` result, or of a model's impurity importances.
 
-    Whiskers reach two standard errors each way.
+    Whiskers reach two spreads each way.
     """
     result = _as_importance(result)
     order = np.argsort(-result.values, kind="stable")[:top][::-1]
@@ -75,13 +77,29 @@ def partial_dependence(model: Any, X: Any, column: Any, *, ax: Axes | None = Non
                 found.values, means, color=colour, marker="." if len(means) < 15 else ""
             )
     if found.is_categorical:
-        ax.set_yticks(range(len(found.values)), [label(value, 24) for value in found.values])
-        ax.set(xlabel=answer, ylabel=label(found.name), ylim=(len(found.values) - 0.5, -0.5))
+        ax.set_yticks(
+            range(len(found.values)),
+            [label("(missing)" if is_missing(value) else value, 24) for value in found.values],
+        )
+        ax.set(
+            xlabel=answer,
+            ylabel=label(found.name)
+            + f" ({found.n_omitted:,} rarer not shown)" * (found.n_omitted > 0),
+            ylim=(len(found.values) - 0.5, -0.5),
+        )
         ax.grid(axis="y", alpha=0.3)
     else:
         ax.set(xlabel=label(found.name), ylabel=answer)
+        if isinstance(ticks := ax.xaxis.get_major_locator(), DateLocator):
+            ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))
     if len(outputs) > 1:
-        legend(ax, lines, (np.arange(n_outputs) if classes is None else classes)[outputs])
+        legend(
+            ax,
+            lines,
+            (np.arange(n_outputs) if classes is None else classes)[outputs],
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+        )
     return ax
 
 
@@ -93,12 +111,14 @@ def shap_summary(
     `output` is a class, or a target's position; by default the last.
     """
     values, title = result.values, "SHAP value"
-    if values.ndim == 3:
-        names = result.output_names or list(range(values.shape[2]))
-        if output is not None and output not in names:
-            raise ValueError(f"output must be one of {names}, not {output!r}.")
+    names = result.output_names or list(range(values[0, 0].size))
+    if output is not None and output not in names:
+        raise ValueError(f"output must be one of {names}, not {output!r}.")
+    if len(names) > 1:
         at = len(names) - 1 if output is None else names.index(output)
-        values, title = values[:, :, at], f"SHAP value for {label(names[at])}"
+        values = values[:, :, at] if values.ndim > 2 else values * (2 * at - 1)
+        title = f"SHAP value for {label(names[at])}"
+    width = float(np.ptp(values)) / _SWARM_BINS or 1.0
     rng, order = (
         np.random.default_rng(0),
         np.argsort(-abs(values).mean(axis=0), kind="stable")[:top][::-1],
@@ -107,7 +127,7 @@ def shap_summary(
     for height, column in enumerate(order):
         x, cells = values[rows, column], result.data[rows, column]
         is_number = ~np.isnan(cells) & (column not in result.categories)
-        heights = height + _swarm(x, float(np.ptp(values)) / _SWARM_BINS or 1.0)
+        heights = height + _swarm(x, width)
         ax.scatter(x[~is_number], heights[~is_number], 9, color=GREY, linewidths=0)
         ranks = (rankdata(cells[is_number]) - 0.5) / (is_number.sum() or 1)
         dots = ax.scatter(

@@ -10,7 +10,7 @@ from weald.assess.metrics import rankings
 from weald.assess.printing import cell
 from weald.assess.search import EnsembleSearch
 from weald.assess.stability import Stability
-from weald.assess.trial import TRAINING, Trial
+from weald.assess.trial import HELD_OUT, Trial
 from weald.plot.canvas import BLUE, GREY, ORANGE, axes_for, label, legend
 
 _MOST_TICKS, _MOST_WRITTEN_CELLS = 12, 80
@@ -27,7 +27,11 @@ def tree_curve(result: Stability, *, ax: Axes | None = None) -> Axes:
         [*ax.plot(n_trees, scores, "o-", color=BLUE), band],
         ["mean", "two seed spreads each way"],
     )
-    ax.set(xscale="log", xlabel="trees", ylabel=f"{label(result.metric)} on {result.rows} rows")
+    ax.set(
+        xscale="log",
+        xlabel="trees" if result.rows == HELD_OUT else "trees that left a row out, on average",
+        ylabel=f"{label(result.metric)} on {result.rows} rows",
+    )
     ax.set_xticks(n_trees, [f"{n:.2g}" if n < 10 else f"{n:.0f}" for n in n_trees])
     ax.xaxis.set_minor_locator(NullLocator())
     return ax
@@ -47,6 +51,8 @@ def search_grid(
     search: EnsembleSearch, x: str | None = None, y: str | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """A fitted search's best score for each pair of values; by default of the two most varied."""
+    if not isinstance(search, EnsembleSearch):
+        raise TypeError(f"This takes a weald.EnsembleSearch, not a {type(search).__name__}.")
     candidates, scores = search.cv_results_["params"], search.cv_results_["mean_test_score"]
     names = sorted(set().union(*candidates))
     spelled = {name: [str(each.get(name, "default")) for each in candidates] for name in names}
@@ -96,8 +102,7 @@ def gains(model: Any, X: Any, y: Any, *, positive: Any = None, ax: Axes | None =
     trial = Trial(model, X, y, None, None)
     if not trial.truth.is_binary:
         raise ValueError("A gains curve needs a classifier of two classes.")
-    if trial.rows == TRAINING and trial.has_bags:
-        trial.go_out_of_bag()
+    trial.prefer_unseen_rows()
     answers, truth = trial.answers()
     truth = truth.seeking(positive)
     (ranking,), ax = rankings(answers[:, 0], truth), axes_for(ax, (5, 4.2))

@@ -23,9 +23,8 @@ class _Reader:
             raise TypeError("This takes one of weald's trees, such as `forest.estimators_[0]`.")
         self.model, self.nodes = model, model.tree_
         self.names = feature_names
-        self.labels = (
-            model._classes()[0] if class_names is None and model._classes() else class_names
-        )
+        own = model._origin.labels if hasattr(model, "_origin") else model._classes()
+        self.labels = own[0] if class_names is None and own else class_names
         if feature_names is not None and len(feature_names) != model.n_features_in_:
             raise ValueError(f"feature_names must have {model.n_features_in_} names.")
 

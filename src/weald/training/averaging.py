@@ -76,9 +76,13 @@ def in_bag_bits(
     return marks if rows is None else bits_at(marks, rows)
 
 
+def flags_at(packed: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Each member's bits for some rows, a byte each."""
+    return np.ascontiguousarray(packed[:, rows >> 3] >> (rows & 7).astype(np.uint8) & 1)
+
+
 def bits_at(packed: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    chosen = packed[:, rows >> 3] >> (rows & 7).astype(np.uint8) & 1
-    return np.ascontiguousarray(np.packbits(chosen, axis=1, bitorder="little"))
+    return np.packbits(flags_at(packed, rows), axis=1, bitorder="little")
 
 
 def is_left_out(in_bag: np.ndarray, n_rows: int) -> np.ndarray:

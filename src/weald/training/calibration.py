@@ -26,7 +26,8 @@ class Margins(NamedTuple):
     """What to add at both ends of a band of quantiles."""
 
     n_rows: int
-    margins: np.ndarray  # for each of COVERAGES
+    coverages: np.ndarray
+    margins: np.ndarray
 
     @classmethod
     def of(cls, bands: np.ndarray, y: np.ndarray) -> "Margins":
@@ -34,17 +35,17 @@ class Margins(NamedTuple):
         low, high = np.split(bands.T, 2)
         misses = np.sort(np.maximum(low - y, y - high), axis=1)
         ranks = [min(conformal_rank(len(y), coverage), len(y)) - 1 for coverage in COVERAGES]
-        return cls(len(y), misses[np.arange(len(COVERAGES)), ranks])
+        return cls(len(y), COVERAGES, misses[np.arange(len(COVERAGES)), ranks])
 
     def widen(self, band: np.ndarray, coverage: float) -> np.ndarray:
         """A negative margin narrows `[row, 2]` ends, at most to their middle."""
-        if coverage > COVERAGES[-1] or conformal_rank(self.n_rows, coverage) > self.n_rows:
-            most = min(self.n_rows / (self.n_rows + 1), COVERAGES[-1])
+        if coverage > self.coverages[-1] or conformal_rank(self.n_rows, coverage) > self.n_rows:
+            most = min(self.n_rows / (self.n_rows + 1), self.coverages[-1])
             raise ValueError(
                 f"{self.n_rows:,} out-of-bag rows can vouch for a coverage of at most "
                 f"{math.floor(1000 * most) / 1000}, not {coverage}."
             )
-        margin, middles = np.interp(coverage, COVERAGES, self.margins), band.mean(axis=1)
+        margin, middles = np.interp(coverage, self.coverages, self.margins), band.mean(axis=1)
         return np.column_stack(
             [np.minimum(band[:, 0] - margin, middles), np.maximum(band[:, 1] + margin, middles)]
         )

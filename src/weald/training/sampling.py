@@ -88,6 +88,8 @@ class Bags:
 
     def marks(self, seeds: list[int], n_rows: int) -> np.ndarray:
         """For each seed, a packed bit for each row of the table that is in the bag."""
+        if self.n_rows > n_rows:
+            raise ValueError(f"These bags were drawn from {self.n_rows:,} rows, not {n_rows:,}.")
         marks = np.empty((len(seeds), (n_rows + 7) // 8), np.uint8)
         if self.is_native and self.rows is None:
             copies = np.zeros(8 * marks.shape[1], np.int32)
@@ -109,6 +111,8 @@ class Bags:
 
     def samples(self, seed: int) -> np.ndarray:
         """The rows of the table in a member's bag, with repeats. Draws come in random order."""
+        if not self.n_rows:
+            raise AttributeError("A model from another library does not know its members' rows.")
         rows = np.arange(self.n_rows) if self.rows is None else self.rows
         drawn = np.repeat(rows.astype(np.int32), self.copies(seed))
         if self.leaves_rows_out:

@@ -4,10 +4,10 @@ import dataclasses
 
 import numpy as np
 
-from weald.kernels.fitted import MISSING_LEFT, NUMBER_LEAF, SPARE_COLUMNS, VECTOR_LEAF, Node
+from weald.kernels.fitted import NUMBER_LEAF, VECTOR_LEAF, Node
 from weald.kernels.pruning import Group, group_splits
 from weald.kernels.truncation import Truncation, truncate
-from weald.trees.ensemble import Ensemble
+from weald.trees.ensemble import Ensemble, split_fields
 from weald.trees.view import Tree
 
 
@@ -86,10 +86,7 @@ def truncated(
 
 def on_columns(tree: Ensemble, columns: np.ndarray) -> Ensemble:
     """A tree that reads `X[:, columns]` as this one reads X. The columns are sorted."""
-    nodes = tree.nodes.copy()
-    tests = nodes["test"][nodes["right"] > 0]
-    plain = np.maximum(tests, ~tests)
-    positions = np.searchsorted(columns, (plain >> 1) - SPARE_COLUMNS)
-    plain = (positions + SPARE_COLUMNS) << 1 | plain & MISSING_LEFT
-    nodes["test"][nodes["right"] > 0] = np.where(tests < 0, ~plain, plain)
+    nodes, (own, _, by_level) = tree.nodes.copy(), split_fields(tree.nodes)
+    moves = 2 * (np.searchsorted(columns, own) - own) * (own >= 0)
+    nodes["test"] += np.where(by_level, -moves, moves)
     return dataclasses.replace(tree, nodes=nodes)

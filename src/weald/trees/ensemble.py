@@ -7,7 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from weald.kernels.fitted import CLASS_LEAF, NUMBER_LEAF, SPARE_COLUMNS, VECTOR_LEAF, Extent, Trees
+from weald.kernels.fitted import (
+    CLASS_LEAF,
+    MISSING_LEFT,
+    NUMBER_LEAF,
+    SPARE_COLUMNS,
+    VECTOR_LEAF,
+    Extent,
+    Trees,
+)
 
 # Each packed array, and the field of `starts` that counts along it.
 STATISTICS = {
@@ -146,6 +154,13 @@ class Collector:
         for name, unit in _COUNTED_BY.items():
             self._arrays[name].resize(starts[-1][unit], refcheck=False)
         return Ensemble(self._n_outputs, starts, **self._arrays)
+
+
+def split_fields(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each node's column, negative at a leaf; whether NaN goes left; and whether it is by level."""
+    tests = nodes["test"].astype(np.int64)
+    plain = np.maximum(tests, ~tests)
+    return (plain >> 1) - SPARE_COLUMNS, plain & MISSING_LEFT > 0, tests < 0
 
 
 def join(parts: Sequence[Ensemble]) -> Ensemble:

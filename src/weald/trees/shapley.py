@@ -60,11 +60,8 @@ def shapley_values(
         explain(trees.native, e)
         values[rows] = e.values[:, :, :n_given].transpose(2, 0, 1)
 
-    values, explainer, _ = (
-        np.empty((n_rows, n_columns, n_outputs)),
-        per_thread(new_explainer),
-        explain.address,
-    )
+    values, explainer = np.empty((n_rows, n_columns, n_outputs)), per_thread(new_explainer)
+    _ = explain.address  # compile here, where Ctrl-C is heard
     crew.map(explain_rows, spans(n_rows, size), cost, "Explaining")
     return values, means.reshape(-1, n_outputs).sum(axis=0)
 

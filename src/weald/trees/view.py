@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-from weald.kernels.fitted import MISSING_LEFT, SPARE_COLUMNS
 from weald.kernels.unfold import unfold
 from weald.threads import Crew
-from weald.trees.ensemble import Ensemble
+from weald.trees.ensemble import Ensemble, split_fields
 from weald.trees.predict import decision_paths, leaf_indices
 
 NO_CHILD, UNDEFINED = -1, -2
@@ -46,11 +45,6 @@ class Tree:
     def _at_splits(self, values: np.ndarray, at_leaves: float) -> np.ndarray:
         return _read_only(np.where(self._is_split, values, at_leaves))
 
-    @property
-    def _tests(self) -> np.ndarray:
-        tests = self._nodes["test"].astype(np.intp)
-        return np.maximum(tests, ~tests)
-
     @functools.cached_property
     def children_left(self) -> np.ndarray:
         return self._at_splits(np.arange(self.node_count) + 1, NO_CHILD)
@@ -61,7 +55,7 @@ class Tree:
 
     @functools.cached_property
     def feature(self) -> np.ndarray:
-        return self._at_splits((self._tests >> 1) - SPARE_COLUMNS, UNDEFINED)
+        return self._at_splits(split_fields(self._nodes)[0], UNDEFINED)
 
     @functools.cached_property
     def threshold(self) -> np.ndarray:
@@ -70,7 +64,7 @@ class Tree:
 
     @functools.cached_property
     def missing_go_to_left(self) -> np.ndarray:
-        return self._at_splits((self._tests & MISSING_LEFT).astype(np.uint8), 0)
+        return self._at_splits(split_fields(self._nodes)[1].astype(np.uint8), 0)
 
     @property
     def n_node_samples(self) -> np.ndarray:

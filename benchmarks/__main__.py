@@ -6,6 +6,7 @@ from pathlib import Path
 from benchmarks import (
     assessment,
     explanations,
+    files,
     first_fit,
     forests,
     histograms,
@@ -32,6 +33,8 @@ SUITES = {
     "importance": (explanations.run_importance, False),
     "quantiles": (explanations.run_quantiles, False),
     "coverage": (explanations.run_coverage, False),
+    "files": (files.run_files, False),
+    "exports": (files.run_exports, False),
 }
 
 if __name__ == "__main__":

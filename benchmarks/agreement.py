@@ -59,15 +59,15 @@ def onnx_gap(model: Any, X: Any) -> float:
 def to_sklearn_gap(model: Any, X: np.ndarray) -> float:
     rows = at_thresholds(model, X).astype(np.float32).astype(float)
     theirs = weald.to_sklearn(model)
-    rows = _takeable(theirs, rows)
+    rows = takeable(theirs, rows)
     return gap(answers(theirs, rows), answers(model, rows))
 
 
 def from_sklearn_gap(theirs: Any, X: np.ndarray) -> float:
     model = weald.from_sklearn(theirs)
-    rows = _takeable(theirs, at_thresholds(model, X, (-1, 0, 1)))
+    rows = takeable(theirs, at_thresholds(model, X, (-1, 0, 1)))
     return gap(answers(model, rows), answers(theirs, rows))
 
 
-def _takeable(theirs: Any, rows: np.ndarray) -> np.ndarray:
+def takeable(theirs: Any, rows: np.ndarray) -> np.ndarray:
     return rows if get_tags(theirs).input_tags.allow_nan else np.nan_to_num(rows)

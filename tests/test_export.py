@@ -113,6 +113,7 @@ def test_several_targets_go_both_ways(name):
 @pytest.mark.parametrize(
     "name", ["HistGradientBoostingClassifier", "RandomForestRegressor", "DecisionTreeRegressor"]
 )
+@pytest.mark.filterwarnings("ignore:X does not have valid feature")  # in scikit-learn's own fit
 def test_categories_go_both_ways_where_scikit_learn_has_them(name):
     y, X = LABELS if "Classifier" in name else Y, FRAME.assign(size=(4 * FRAME["size"]).round())
     unseen = X.assign(wood=X["wood"].cat.rename_categories({"ash": "box"}))

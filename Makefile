@@ -7,7 +7,7 @@ BENCH_VENV ?= .venv-bench
 .PHONY: demo test lint bench
 
 demo: $(VENV)/.installed
-	$(BIN)/weald fit examples/penguins.csv --target species
+	$(BIN)/weald fit examples/penguins.csv --target species --report report.html
 
 test: lint
 	$(BIN)/pytest -q -n 2

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from benchmarks import (
     assessment,
+    command,
     explanations,
     files,
     first_fit,
@@ -35,6 +36,8 @@ SUITES = {
     "coverage": (explanations.run_coverage, False),
     "files": (files.run_files, False),
     "exports": (files.run_exports, False),
+    "command": (command.run, False),
+    "streaming": (lambda *_: command.run_streaming(), False),
 }
 
 if __name__ == "__main__":

@@ -1,93 +1,211 @@
-"""`weald fit`."""
+"""`weald fit`, `predict` and `evaluate`."""
 
-import re
+import datetime
 import subprocess
 import sys
-from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
-from typer.testing import CliRunner
+from command import EXAMPLES, PENGUINS, QUICK, found, refusal, run, saved
 
-from weald.cli.main import app
+import weald
+from weald.cli import formats
+from weald.cli.options import Family
 
-PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
-CLEAN = PENGUINS.read_text()
-
-
-def fit(path, *options, target="species"):
-    return CliRunner().invoke(app, ["fit", str(path), "--target", target, *options])
+SUBSCRIBERS = EXAMPLES / "subscribers.csv"
 
 
-def saved(folder, text):
-    path = folder / "table [1].csv"
-    path.write_bytes(text if isinstance(text, bytes) else text.encode())
-    return path
+def table(n_rows=1500, seed=0):
+    rng = np.random.default_rng(seed)
+    x, kind = rng.random(n_rows), rng.choice(["ash", "elm", "oak"], n_rows)
+    y = 5 * x + 2 * (kind == "elm") + (0.1 + x) * rng.normal(size=n_rows)
+    return pl.DataFrame({"x": x, "kind": kind, "noise": rng.normal(size=n_rows), "y": y})
 
 
-def number_after(word, result):
-    return float(re.search(rf"{word} +(\S+)", result.stdout)[1])
+def fit(folder, rows, *options):
+    return found("fit", saved(folder, rows), "--target", "y", *options)
 
 
-def test_the_score_stands_beside_the_baseline():
-    result = fit(PENGUINS)
-    assert number_after("Score", result) > 0.96
-    assert number_after("Baseline", result) == round(152 / 344, 4)
+def test_the_score_stands_beside_the_baseline_and_the_candidates():
+    result = run("fit", PENGUINS, "--target", "Body_Mass_G")
+    lines = {line[:10].strip(): line[10:] for line in result.stdout.splitlines()}
+    assert lines["Rows"] == "342, 2 skipped for no target"
+    assert 0.8 < float(lines["Score"].split()[0]) < 0.95
+    assert int(lines["Tried"].split()[0]) > 10
+    assert {"Baseline", "Lift", "Seeds", "Matters", "Verdict"} < lines.keys()
 
 
-def test_a_quantity_is_scored_by_r2_and_rows_without_it_are_counted():
-    result = fit(PENGUINS, target="Body_Mass_G")
-    assert "342, 2 skipped" in result.stdout
-    assert 0.8 < number_after("Score", result) < 0.9
+@pytest.mark.parametrize("family", list(Family))
+def test_one_named_model_is_fitted_saved_and_scored(tmp_path, family):
+    result = fit(
+        tmp_path,
+        table(400),
+        "--model",
+        family,
+        "--param",
+        "random_state=3",
+        "--out",
+        tmp_path / "m",
+    )
+    assert (result["model"], result["candidates"]) == (family, 1)
+    later = found("evaluate", tmp_path / "m", saved(tmp_path, table(seed=1)))
+    assert later["score"] == pytest.approx(result["score"], abs=0.12)
+    assert later["beats_baseline"]
+    assert (
+        "was fitted on" in found("evaluate", tmp_path / "m", saved(tmp_path, table(400)))["verdict"]
+    )
 
 
-def test_parquet_gives_the_same_result(tmp_path):
-    table = pl.read_csv(PENGUINS).with_row_index("__index_level_0__")
-    table.write_parquet(tmp_path / "table.parquet")
-    assert fit(tmp_path / "table.parquet").stdout == fit(PENGUINS).stdout
+def test_the_test_rows_take_no_part_in_the_choice(tmp_path):
+    rows = table(400).with_columns(part=pl.Series(["Train"] * 300 + ["test"] * 100))
+    spoiled = rows.with_columns(
+        y=pl.when(pl.col("part") == "test").then(-pl.col("y")).otherwise("y")
+    )
+    results = [fit(tmp_path, each, "--split", "part") for each in (rows, spoiled)]
+    assert results[0]["parameters"] == results[1]["parameters"]
+    assert results[0]["score"] > 0.7 > 0 > results[1]["score"]
+    apart = fit(
+        tmp_path, rows[:300].drop("part"), "--test", saved(tmp_path, rows[300:, ::-1], "test.csv")
+    )
+    assert apart["score"] == results[0]["score"]
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        CLEAN.replace(",", "\t"),
-        CLEAN.replace(",", ";").replace(".", ","),
-        "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        "Penguins of Palmer Station\n\n" + CLEAN + ",,,,,,\n\n",
-        CLEAN.replace(",", " , "),
-        CLEAN.replace(",,", ",NA,").replace(",,", ",?,"),
-        CLEAN.replace("Gentoo", "GENTOO", 3),
-    ],
-    ids=["tabs", "decimal commas", "windows", "title", "padding", "blanks", "letter case"],
-)
-def test_a_file_as_people_save_it_gives_the_same_result(tmp_path, text):
-    assert fit(saved(tmp_path, text)).stdout == fit(PENGUINS).stdout
+def test_predictions_come_in_order_with_intervals_that_cover(tmp_path, monkeypatch):
+    model, out, later = tmp_path / "m", tmp_path / "out.csv", table(3000, 1).with_row_index("key")
+    fit(tmp_path, table(), "--out", model)
+    monkeypatch.setattr(formats, "_BATCH_CHARACTERS", 20_000)
+    retyped = later[:, ::-1].with_columns(pl.col("kind").str.to_uppercase()).rename({"x": " X"})
+    path = saved(tmp_path, retyped.write_csv(separator=";", decimal_comma=True))
+    assert (
+        run("predict", model, path, "--out", out, "--interval", 0.9, "--keep", "key").exit_code == 0
+    )
+    written = pl.read_csv(out)
+    assert written["key"].to_list() == list(range(3000))
+    assert written["prediction"].to_list() == weald.load(model).predict(later.to_pandas()).tolist()
+    assert later["y"].is_between(written["low"], written["high"]).mean() == pytest.approx(
+        0.9, abs=0.03
+    )
+    assert run("predict", model, path, "--out", tmp_path / "out.parquet").exit_code == 0
+    assert pl.read_parquet(tmp_path / "out.parquet").equals(written.select("prediction"))
+    assert run("predict", model, saved(tmp_path, later[:0]), "--out", "-").stdout == "prediction\n"
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        (CLEAN.replace("39.5", "about 40", 1), "'bill_length_mm' holds numbers, but row 2"),
-        (CLEAN.replace("3750", '"3,750"'), "has '3,750'"),
-        (CLEAN.replace("Adelie", "Adelie,extra", 1), "Row 1 has a value in column 8"),
-        (CLEAN.replace("species", "specie"), "Did you mean 'specie'"),
-        (CLEAN.replace("sex", "island"), "repeats the name 'island'"),
-        (CLEAN + "Total,1,2,3,4,,\n", "sums the others"),
-        (CLEAN.replace("Dream", "Rêve").encode("latin-1"), "utf-8"),
-        ("", "needs a header"),
-    ],
-    ids=lambda value: value[:20] if len(value) < 60 else "",
-)
-def test_a_doubtful_file_gets_one_line_that_names_the_cause(tmp_path, text, cause):
-    result = fit(saved(tmp_path, text))
-    assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
-    assert cause in result.stderr
+def test_a_budget_sets_a_rule_that_the_saved_model_follows(tmp_path):
+    options = "--split", "split", "--positive", 1, "--budget", "10%", "--out", tmp_path / "m"
+    rule = found("fit", SUBSCRIBERS, "--target", "suspicious", *options)["rule"]
+    assert rule["flagged"] == pytest.approx(0.1, abs=0.05)
+    assert rule["base_rate"] < rule["precision_interval"][0] < rule["precision"]
+    run("predict", tmp_path / "m", SUBSCRIBERS, "--out", tmp_path / "out.csv", "--interval", 0.9)
+    written = pd.read_csv(tmp_path / "out.csv")
+    assert list(written) == ["prediction", "probability_0", "probability_1", "in_set_0", "in_set_1"]
+    assert (written["prediction"] == (written["probability_1"] >= rule["threshold"])).all()
 
 
-def test_a_column_of_numbers_can_be_read_as_labels():
-    assert "3 categorical" in fit(PENGUINS, "--category", "body_mass_g").stdout
+def test_counts_are_rates_times_exposures(tmp_path):
+    rng, rows = np.random.default_rng(0), table(6000)
+    years = rng.uniform(0.1, 2, 6000)
+    rows = rows.with_columns(years=years, y=rng.poisson(years * (0.2 + rows["x"].to_numpy())))
+    assert "--task count" in fit(tmp_path, rows, *QUICK)["target_read_as"]
+    result = fit(tmp_path, rows, "--exposure", "years", "--out", tmp_path / "m")
+    assert (result["task"], result["beats_baseline"]) == ("count", True)
+    model = weald.load(tmp_path / "m")
+    assert model.predict(rows).sum() == pytest.approx(rows["y"].sum(), rel=0.02)
+    assert model.predict(rows.with_columns(years=2 * years)) == pytest.approx(
+        2 * model.predict(rows)
+    )
 
 
-def test_the_command_loads_without_the_heavy_libraries():
-    program = "import sys, weald.cli.main; print({'numba', 'sklearn'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+def test_a_drifting_table_is_judged_going_forward(tmp_path):
+    walk = np.random.default_rng(0).normal(size=1500).cumsum() + np.arange(1500) / 10
+    days = [datetime.date(2020, 1, 1) + datetime.timedelta(at) for at in range(1500)]
+    rows = table().with_columns(y=walk, day=pl.Series(days))
+    dated, timed = fit(tmp_path, rows, *QUICK), fit(tmp_path, rows[::-1], *QUICK, "--time", "day")
+    assert dated["score"] > 0.9 > 0.5 > max(dated["forward"]["score"], timed["score"])
+    assert "flatter" in dated["verdict"]
+    assert fit(tmp_path, rows.drop("day"), *QUICK)["forward"]["order"] == "in row order"
+    assert fit(tmp_path, table().sort("y"), *QUICK)["forward"] is None
+
+
+def test_identifiers_repeats_groups_and_giveaways(tmp_path):
+    rows = table(300).with_columns(y=np.random.default_rng(1).normal(size=300))
+    thrice = pl.concat([rows] * 3).sample(fraction=1, shuffle=True, seed=0)
+    result = fit(
+        tmp_path,
+        thrice.with_row_index("row").with_columns(code="c" + pl.col("row").cast(str)),
+        *QUICK,
+    )
+    assert result["ignored"].keys() == {"row", "code"}
+    assert result["score"] < 0.1
+    visits = thrice.with_columns(
+        person=pl.col("x").rank("dense"), x=pl.col("x") + np.arange(900) * 1e-9
+    )
+    assert (
+        fit(tmp_path, visits, *QUICK, "--group", "person")["score"]
+        < 0.1
+        < fit(tmp_path, visits, *QUICK)["score"]
+    )
+    assert fit(tmp_path, table().with_columns(total=2 * pl.col("y")), *QUICK)["giveaways"] == [
+        "total"
+    ]
+
+
+def test_a_time_limit_cuts_the_search_short(tmp_path):
+    result = fit(tmp_path, table(), "--time-limit", 0.1)
+    assert "time limit" in result["notes"][0]
+    assert result["beats_baseline"]
+
+
+def test_users_text_stays_text(tmp_path):
+    rows = table(200).with_columns(
+        y=pl.when(pl.col("y") > 3).then(pl.lit("=1+1")).otherwise(pl.lit("-2"))
+    )
+    path = saved(tmp_path, rows.rename({"x": "@x\x1b[2J"}))
+    assert (
+        "\x1b"
+        not in run(
+            "fit", path, "--target", "y", *QUICK, "--category", "y", "--out", tmp_path / "m"
+        ).output
+    )
+    assert "\x1b" not in refusal("fit", path, "--target", "@x\x1b[2K")
+    written = pl.read_csv(
+        run("predict", tmp_path / "m", path, "--out", "-", "--keep", "@x\x1b[2J").stdout.encode()
+    )
+    assert set(written["prediction"]) == {"'=1+1", "-2"}
+    assert written.columns[0].startswith("'@")
+
+
+def test_misuse_names_its_cause_and_touches_no_file(tmp_path):
+    path = saved(tmp_path, table(100))
+    fit(tmp_path, table(100), *QUICK, "--out", model := tmp_path / "m")
+    (out := tmp_path / "out.csv").write_text("old")
+    broken, start = (
+        saved(tmp_path, table(100).with_columns(x=pl.lit("?!")), "b.csv"),
+        ["fit", path, "--target", "y"],
+    )
+    for cause, arguments in {
+        "also an input": [*start, "--report", path],
+        "also an input or": ["predict", model, path, "--out", model],
+        "Did you mean 'noise'": [*start, "--drop", "nose"],
+        "no parameter 'depth'": [*start, "--model", "tree", "--param", "depth=3"],
+        "two classes": [*start, "--budget", "5%"],
+        "such as 10%": [*start, "--budget", "0.1"],
+        "numbers 0 or more": [*start, "--weight", "noise"],
+        "not a valid scoring": [*start, "--metric", "r3"],
+        "line 2 has '?!'": ["predict", model, broken, "--out", out],
+        "no column 'x'": ["predict", model, PENGUINS, "--out", out],
+        "not a weald model": ["predict", path, path, "--out", out],
+    }.items():
+        assert cause in refusal(*arguments)
+    assert out.read_text() == "old"
+    assert pl.read_csv(path.read_bytes()).shape == (100, 4)
+
+
+def test_help_loads_none_of_the_heavy_libraries():
+    program = """
+import sys, weald.cli.main
+weald.cli.main.app(["fit", "--help"], standalone_mode=False)
+print({"numba", "sklearn"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).endswith("set()\n")

@@ -13,6 +13,7 @@ from tables import awkward_table
 
 import weald.estimators
 from benchmarks import agreement
+from weald.export.kinds import THEIRS
 
 pytestmark = pytest.mark.filterwarnings("ignore:The number of unique")
 NAMES = weald.estimators.__all__
@@ -40,7 +41,7 @@ FRAME = FRAME.drop(columns="day").astype({"wood": "category"}).round(2)
 
 
 def theirs(name):
-    return getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name)
+    return THEIRS[name]
 
 
 def fitted(kind, parameters, n_classes):
@@ -84,6 +85,7 @@ def test_scikit_learn_agrees(name, parameters, n_classes):
     assert agreement.to_sklearn_gap(model, X) < 1e-12
     exported = pickle.loads(pickle.dumps(weald.to_sklearn(model)))
     assert type(exported) is theirs(name)
+    assert agreement.from_sklearn_gap(exported, X) < 1e-12
     if hasattr(exported, "feature_importances_"):
         assert exported.feature_importances_ == pytest.approx(model.feature_importances_, abs=1e-9)
 

@@ -118,6 +118,13 @@ def test_a_loaded_forest_still_knows_its_training_rows(tmp_path):
         list(pd.to_datetime(["2020-01-01", "2021-01-01"], utc=True)),
         [datetime.timedelta(1), datetime.timedelta(2)],
         list(pd.cut([1, 9], 2)),
+        list(pd.cut(pd.to_datetime(["2020-01-01", "2021-01-01"]), 2)),
+        list(pd.to_datetime([1, 2])),
+        list(
+            pd.date_range("2020-11-01 05:30", periods=2, freq="h", tz="UTC").tz_convert(
+                "America/New_York"
+            )
+        ),
         [(1, "a"), (2, "b")],
     ],
 )
@@ -172,6 +179,19 @@ def test_a_foreign_part_is_refused_with_a_pointer_to_pickle(tmp_path):
         with pytest.raises(ValueError, match="pickle"):
             model.fit(X[["count"]], Y).save(tmp_path / "model")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_model_that_would_not_open_is_not_saved(tmp_path):
+    model = weald.RandomForestRegressor(oob_score=lambda y, found: {"gap": 1.0}).fit(X, Y)
+    with pytest.raises(ValueError, match=r"oob_score.*pickle"):
+        model.save(tmp_path / "model")
+
+
+def test_a_member_must_have_drawn_the_columns_that_it_reads(tmp_path):
+    model = weald.BaggingRegressor(n_estimators=1, max_features=2, random_state=0).fit(X, Y)
+    model._draws = [model._draws[0]._replace(columns=model._draws[0].columns[:1])]
+    with pytest.raises(ValueError, match="did not draw"):
+        model.save(tmp_path / "model")
 
 
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, monkeypatch):

@@ -1,17 +1,21 @@
 """The command line. Heavy imports wait until a command runs."""
 
-from enum import StrEnum
+import contextlib
+import json
+import sys
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from weald.cli import options as o
+from weald.cli.options import column, option
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-
-
-class Task(StrEnum):
-    classification = "classification"
-    regression = "regression"
+_LONGEST_ERROR = 500
+_MODEL, _RULE = "Model and test", "Decision rule, for two classes"
 
 
 @app.callback()
@@ -19,24 +23,209 @@ def weald() -> None:
     """Exact tree ensembles, fast, with honest scores."""
 
 
+@contextlib.contextmanager
+def _plain_errors() -> Iterator[list[warnings.WarningMessage]]:
+    """A fault is one line, in which no user's text can move the cursor. Warnings are collected."""
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            yield caught
+    except Exception as error:
+        is_foreseen = isinstance(error, (ValueError, TypeError, OSError))
+        text = " ".join((str(error) if is_foreseen else repr(error)).split())[:_LONGEST_ERROR]
+        typer.echo(
+            f"Error: {''.join(c if c.isprintable() else ascii(c)[1:-1] for c in text)}", err=True
+        )
+        raise typer.Exit(1) from None
+
+
+def _show(found: dict[str, Any], lines: list[tuple[str, str]], as_json: bool) -> None:
+    from weald.assess.printing import plain
+    from weald.cli.summary import as_lines
+
+    typer.echo(json.dumps(plain(found)) if as_json else as_lines(lines))
+
+
 @app.command()
 def fit(
-    table: Annotated[Path, typer.Argument(help="A CSV or Parquet file.", metavar="TABLE")],
-    target: Annotated[str, typer.Option(help="The column to predict.", metavar="COLUMN")],
-    task: Annotated[Task | None, typer.Option(help="By default, judged from the target.")] = None,
-    category: Annotated[
-        list[str] | None,
-        typer.Option(help="A column of numbers to read as labels. Repeatable.", metavar="COLUMN"),
+    table: o.Table,
+    target: Annotated[str, option("The column to predict.", None, "COLUMN")],
+    out: Annotated[
+        Path | None, option("Save the model, refitted on all rows.", None, "FILE")
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, help="The seed of the forest.")] = 0,
+    report: Annotated[Path | None, option("Write a page of findings.", None, "FILE")] = None,
+    as_json: o.Json = False,
+    task: Annotated[o.Task | None, option("By default, judged from the target.")] = None,
+    metric: o.Metric = None,
+    drop: Annotated[list[str] | None, column("Leave it out. Repeatable.")] = None,
+    use: Annotated[
+        list[str] | None, column("Use it, though it looks like an ID. Repeatable.")
+    ] = None,
+    category: Annotated[list[str] | None, column("Read it as labels. Repeatable.")] = None,
+    weight: o.Weight = None,
+    exposure: Annotated[
+        str | None, column("For a count: the time or size that it is over.")
+    ] = None,
+    group: o.Group = None,
+    split: Annotated[str | None, column("Holds 'train', 'test' and perhaps 'validation'.")] = None,
+    time: Annotated[
+        str | None, column("Tune and test forward in it; 'rows' is file order.")
+    ] = None,
+    test: Annotated[Path | None, option("A table of test rows.", _MODEL, "TABLE")] = None,
+    model: Annotated[o.Family | None, option("Fit just this one.", _MODEL)] = None,
+    param: Annotated[
+        list[str] | None, option("For --model. Repeatable.", _MODEL, "NAME=VALUE")
+    ] = None,
+    seed: Annotated[int, option("Of the split and the models.", _MODEL, min=0, max=2**31)] = 0,
+    time_limit: Annotated[
+        float | None, option("Aim to be done by then.", _MODEL, "SECONDS", min=0.1)
+    ] = None,
+    positive: Annotated[str | None, option("The class to look for.", _RULE, "LABEL")] = None,
+    budget: Annotated[str | None, option("Flag this share of the rows.", _RULE, "N%")] = None,
+    threshold: Annotated[
+        float | None, option("Flag from this probability.", _RULE, "P", min=0, max=1)
+    ] = None,
+    encoding: o.Encoding = None,
+    sheet: o.SheetName = None,
+    no_header: o.NoHeader = False,
+    skip_ragged: o.SkipRagged = False,
+    decimal: o.Decimal = None,
+    dates: o.DateOrder = None,
 ) -> None:
-    """Train a random forest, and print its out-of-bag score beside the baseline."""
-    from weald.cli.fit import fit_and_describe
-    from weald.cli.tables import read_table
+    """Choose a model for a table, test it once, and say how far its score can be trusted."""
+    with _plain_errors() as caught:
+        for is_at_odds, words in (
+            (param and not model, "--param needs --model"),
+            (split and test, "--split and --test both choose the test rows; pass one"),
+            (
+                budget and threshold is not None,
+                "--budget and --threshold both set the rule; pass one",
+            ),
+            ("-" in (str(out), str(report)), "--out and --report need the name of a file"),
+        ):
+            if is_at_odds:
+                raise ValueError(f"{words}.")
+        o.check_outputs([out, report], [table, test])
+        from weald.cli import summary
+        from weald.cli.tables import Layout, TableFile, stacked
+        from weald.export.atomic import replacing
+        from weald.tabular.dataset import Roles, read_dataset
+        from weald.tabular.spelling import Style
+        from weald.tabular.study import Study, Wishes
 
-    try:
-        lines = fit_and_describe(read_table(table, category or []), target, task, seed)
-    except (ValueError, TypeError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(1) from None
-    typer.echo("\n".join(lines))
+        roles = Roles(
+            target,
+            task and task.value,
+            category or [],
+            drop or [],
+            use or [],
+            weight,
+            exposure,
+            group,
+            split,
+            time,
+            Style(decimal and decimal.value, dates and dates.value),
+        )
+        wishes = Wishes(
+            model and model.value,
+            o.parameters_of(param or []),
+            metric,
+            seed,
+            time_limit,
+            positive,
+            o.share_of(budget) if budget else None,
+            threshold,
+            sys.stderr.isatty(),
+        )
+        layout = Layout(encoding, sheet, not no_header, skip_ragged)
+        files = [TableFile(path, layout, [target]) for path in (table, test) if path is not None]
+        sheets = [file.whole() for file in files]
+        data = read_dataset(
+            stacked(*sheets) if test else sheets[0], roles, len(sheets[1].cells) if test else 0
+        )
+        del sheets
+        study = Study(data, wishes)
+        if out is not None:
+            study.table_model().save(out)
+        notes = [note for file in files for note in file.notes]
+        notes += dict.fromkeys(str(each.message) for each in caught if each.category is UserWarning)
+        found = summary.findings(study, notes, str(out) if out else None)
+        _show(found, summary.fit_lines(found), as_json)
+        if report is not None:
+            from weald.cli.report import page
+
+            with replacing(report) as file:
+                file.write(page(study, found).encode(errors="replace"))
+
+
+@app.command()
+def predict(
+    model: o.ModelFile,
+    table: o.Table,
+    out: Annotated[Path, option("CSV, TSV or Parquet; - for standard output.", None, "FILE")],
+    interval: Annotated[
+        float | None, option("Add an interval, or a set of classes, such as 0.9.", None, "SHARE")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, option("Copy it to the output. Repeatable.", None, "COLUMN")
+    ] = None,
+    encoding: o.Encoding = None,
+    sheet: o.SheetName = None,
+    no_header: o.NoHeader = False,
+    decimal: o.Decimal = None,
+    dates: o.DateOrder = None,
+) -> None:
+    """Write a row of predictions for each row of a table, in order."""
+    with _plain_errors():
+        o.check_outputs([out], [model, table])
+        from weald.cli.applying import open_model, predictions, write_table
+        from weald.cli.tables import Layout, TableFile
+
+        opened = open_model(model).respelled(decimal and decimal.value, dates and dates.value)
+        file = TableFile(table, Layout(encoding, sheet, not no_header), opened.column_names)
+        write_table(
+            (predictions(opened, batch, interval, keep or []) for batch in file.batches()), out
+        )
+        for note in file.notes:
+            typer.echo(f"Note: {note}", err=True)
+
+
+@app.command()
+def evaluate(
+    model: o.ModelFile,
+    table: o.Table,
+    as_json: o.Json = False,
+    metric: o.Metric = None,
+    weight: o.Weight = None,
+    group: o.Group = None,
+    encoding: o.Encoding = None,
+    sheet: o.SheetName = None,
+    no_header: o.NoHeader = False,
+    skip_ragged: o.SkipRagged = False,
+    decimal: o.Decimal = None,
+    dates: o.DateOrder = None,
+) -> None:
+    """Score a saved model on new rows that have the target."""
+    with _plain_errors():
+        from weald.cli import summary
+        from weald.cli.applying import open_model, scored
+        from weald.cli.tables import Layout, TableFile
+
+        opened = open_model(model).respelled(decimal and decimal.value, dates and dates.value)
+        file = TableFile(
+            table, Layout(encoding, sheet, not no_header, skip_ragged), [opened.target.name]
+        )
+        found = scored(opened, file.whole(), metric, weight, group) | {"notes": file.notes}
+        _show(
+            found,
+            [summary.row_line(found), *summary.score_lines(found), *summary.closing_lines(found)],
+            as_json,
+        )
+
+
+@app.command()
+def warmup() -> None:
+    """Compile all kernels now, as for a container image."""
+    from weald.cli.warmup import compile_kernels
+
+    typer.echo(f"{compile_kernels(sys.stderr.isatty())} kernels are ready.")

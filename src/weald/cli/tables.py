@@ -1,95 +1,197 @@
-"""Reading a table from a file."""
+"""Finding the header and the rows among a file's cells, a batch at a time."""
 
-import glob
+import csv
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import polars as pl
 
-_BLANKS = ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
-# A number in any local spelling, perhaps with a unit sign.
-_LIKE_A_NUMBER = r"^[-+−(]?\p{Sc}?\s?[-−]?\d[\d.,'’\s]*\s?[%\p{Sc}]?[-)]?$"  # noqa: RUF001
-_WITH_A_UNIT = r"^-?\d+([.,]\d+)? ?\p{L}{1,4}$"
-_MOST_NAMED_SIZES = 30  # up to here, labels such as "36 mo" are categories
-_MOSTLY = 0.9
-_ROW_INDEX = r"^__index_level_\d+__$"  # pandas' name for an unnamed one
+from weald.cli.formats import Records, as_plain_file, parquet_sheets, text_records, workbook_records
+from weald.tabular.sheet import Sheet, folded
+
+_HEAD_LINES = 200
 
 
-def read_table(path: Path, categories: list[str]) -> pl.DataFrame:
-    if not path.is_file():
-        raise ValueError(f"{str(path)!r} is not a file.")
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise ValueError(f"{path.name!r} is a workbook; save the sheet as CSV.")
-    try:
-        if path.suffix.lower() in (".parquet", ".pq"):
-            table = pl.read_parquet(path, glob=False).select(pl.exclude(_ROW_INDEX))
-            return table.with_columns(pl.col(categories).cast(str))
-        return _read_text(path, categories)
-    except (duckdb.Error, pl.exceptions.PolarsError) as error:
-        cause = " ".join(str(error).partition("Possible")[0].split())[:300]
-        raise ValueError(f"Cannot read {path.name!r}: {ascii(cause)[1:-1]}") from None
+@dataclass
+class Layout:
+    """What the user said of a file."""
+
+    encoding: str | None = None
+    sheet: str | None = None
+    has_header: bool = True
+    skips_ragged_rows: bool = False
 
 
-def _read_text(path: Path, categories: list[str]) -> pl.DataFrame:
-    # Padding keeps the sniffer from skipping all lines before a ragged one.
-    options = {"header": False, "all_varchar": True, "null_padding": True, "comment": ""}
-    relation = duckdb.read_csv(
-        glob.escape(str(path.resolve())), sample_size=-1, parallel=False, **options
-    )
-    cells = pl.DataFrame(relation).select(
-        pl.all().str.normalize("NFC").str.strip_chars().replace("", None)
-    )
-    filled = cells.select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
-    cells, filled = cells.filter(filled > 0), filled.filter(filled > 0)
-    if len(cells) < 2:
-        raise ValueError(f"{path.name!r} needs a header and at least one row.")
+@dataclass
+class TableFile:
+    path: Path
+    layout: Layout
+    expected: list[str]  # names by which the header is known; the first must not be cut off a row
+    notes: list[str] = field(default_factory=list)
 
-    # The header is the first line that is about as full as most. Those above it are titles.
-    header = (filled > filled.median() / 2).arg_max()  # type: ignore[operator]
-    assert header is not None
-    names, rows = cells.row(header), cells[header + 1 :]
-    if unknown := [name for name in categories if name not in names]:
-        raise ValueError(f"There is no column {unknown[0]!r}.")
-    if len(rows) and rows[-1, 0] and rows[-1, 0].lower() in ("total", "totals", "grand total"):
-        raise ValueError(f"The last row, {rows[-1, 0]!r}, sums the others; remove it.")
-    columns = []
-    for position, (name, column) in enumerate(zip(names, rows.iter_columns(), strict=True)):
-        if name is not None:
-            columns.append(_typed(column.alias(name), name in categories))
-        elif position > 0 and column.count():  # an unnamed first column is a row index
-            row = column.is_not_null().arg_true()[0] + 1
-            raise ValueError(f"Row {row} has a value in column {position + 1}, which has no name.")
-    if repeated := {name for name in names if name is not None and names.count(name) > 1}:
-        raise ValueError(f"The header repeats the name {min(repeated)!r}.")
-    return pl.DataFrame(columns)
-
-
-def _typed(column: pl.Series, is_category: bool) -> pl.Series:
-    """Numbers if all cells are, else text. A column of mostly numbers is never taken as text."""
-    column = column.replace(_BLANKS, None)
-    if is_category:
-        return _one_spelling(column)
-    has_decimal_comma = column.str.contains(r"^-?\d+,(\d\d?|\d{4,})$|^-?0,\d+$").any()
-    if has_decimal_comma and column.str.contains(r"^-?\d+(,\d+)?$").all():
-        column = column.str.replace(",", ".")
-    numbers = column.cast(pl.Float64, strict=False)
-    if numbers.count() == column.count():
-        return numbers
-    is_number = numbers.is_not_null() | column.str.contains(_LIKE_A_NUMBER)
-    if column.n_unique() > _MOST_NAMED_SIZES:
-        is_number |= column.str.contains(_WITH_A_UNIT)
-    if is_number.sum() > _MOSTLY * column.count():
-        row = (numbers.is_null() & column.is_not_null()).arg_true()[0]
-        raise ValueError(
-            f"Column {column.name!r} holds numbers, but row {row + 1} has {column[row]!r}. Write "
-            f"plain numbers and leave missing ones blank, or pass --category {column.name!r}."
+    def whole(self) -> Sheet:
+        sheets = list(self.batches())
+        cells, places = (
+            pl.concat(s.cells for s in sheets),
+            np.concatenate([s.places for s in sheets]),
         )
-    return _one_spelling(column)
+        if not len(cells):
+            raise ValueError(f"{self.path.name!r} needs a header and at least one row.")
+        if not sheets[0].is_typed and folded(cells[-1, 0] or "") in (
+            "total",
+            "totals",
+            "grand total",
+        ):
+            raise ValueError(f"The last row, {cells[-1, 0]!r}, sums the others; remove it.")
+        return dataclasses.replace(sheets[0], cells=cells.rechunk(), places=places)
+
+    def batches(self) -> Iterator[Sheet]:
+        """At least one, even of no rows."""
+        try:
+            with as_plain_file(self.path) as path:
+                with path.open("rb") as file:
+                    magic = file.read(4)
+                if magic == b"PAR1":
+                    yield from parquet_sheets(path)
+                elif magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+                    yield from self._sheets(workbook_records(path, self.layout.sheet), "row")
+                else:
+                    yield from self._sheets(text_records(path, self.layout.encoding), "line")
+        except UnicodeDecodeError as error:
+            raise ValueError(
+                f"{self.path.name!r} is not all {error.encoding}; pass --encoding."
+            ) from None
+        except (duckdb.Error, pl.exceptions.PolarsError, csv.Error, EOFError, LookupError) as error:
+            cause = " ".join(str(error).partition("Possible")[0].split())[:300]
+            raise ValueError(f"Cannot read {self.path.name!r}: {cause}") from None
+
+    def _sheets(self, batches: Iterable[Records], unit: str) -> Iterator[Sheet]:
+        header: list[str | None] = []
+        odd_lines: dict[str, list[int]] = {"repeats": [], "short": [], "skipped": []}
+        for records, lines in batches:
+            is_filled = records.list.join("").str.strip_chars() != ""
+            records, lines = records.filter(is_filled), lines[is_filled.to_numpy()]
+            if not header and len(records):
+                header, start = self._header(records)
+                records, lines, names = records[start:], lines[start:], self._names(header)
+            if not header:
+                continue
+            cell = [
+                pl.first().list.get(at, null_on_oob=True).str.strip_chars()
+                for at in range(len(header))
+            ]
+            cells = records.to_frame().select(
+                pl.when(c != "").then(c).alias(str(at)) for at, c in enumerate(cell)
+            )
+            is_kept = self._sound_rows(records, cells, header, lines, unit, odd_lines)
+            cells = (
+                cells.filter(is_kept)
+                .select(map(str, names))
+                .rename({str(at): n for at, n in names.items()})
+            )
+            yield Sheet(cells, lines[is_kept], unit, is_typed=False)
+        if not header:
+            raise ValueError(f"{self.path.name!r} needs a header and at least one row.")
+        for kind, fate in {
+            "repeats": "repeat the header or title a further table, and were left out",
+            "short": "lack their last cells, which count as missing",
+            "skipped": "are ragged, and were skipped",
+        }.items():
+            if found := odd_lines[kind]:
+                self.notes.append(f"{len(found):,} {unit}(s), from {unit} {found[0]}, {fate}.")
+
+    def _header(self, records: pl.Series) -> tuple[list[str | None], int]:
+        """Its names, and where the rows start. Lines above it are titles."""
+        head = [
+            [cell.strip() or None for cell in cells] for cells in records[:_HEAD_LINES].to_list()
+        ]
+        filled = np.array([len(cells) - cells.count(None) for cells in head])
+        full = np.flatnonzero(filled > np.median(filled) / 2).tolist()
+        if not self.layout.has_header:
+            return [f"column_{at + 1}" for at in range(len(head[full[0]]))], full[0]
+        expected = set(map(folded, self.expected))
+        naming = [at for at in full[:20] if expected & {folded(cell or "") for cell in head[at]}]
+        at = (naming or full)[0]
+        n_numbers = pl.Series(head[at], dtype=pl.String).cast(pl.Float64, strict=False).count()
+        if not naming and n_numbers > filled[at] / 4:
+            raise ValueError(
+                f"{self.path.name!r} has no column {self.expected[0]!r}, and seems to "
+                f"have no header. "
+                f"With --no-header the columns are column_1 to column_{len(head[at])}."
+            )
+        return head[at], at + 1
+
+    def _names(self, header: list[str | None]) -> dict[int, str]:
+        """By position. An unnamed first column is a row index."""
+        names, seen = {}, Counter[str]()
+        for at, name in enumerate(header):
+            if name is not None:
+                seen[name] += 1
+                names[at] = name if seen[name] == 1 else f"{name} ({seen[name]})"
+        if repeated := [name for name, count in seen.items() if count > 1]:
+            if folded(self.expected[0]) in map(folded, repeated):
+                raise ValueError(f"The header repeats the name {self.expected[0]!r}.")
+            self.notes.append(
+                f"The header repeats names, which were numbered: {repeated[0] + ' (2)'!r}."
+            )
+        return names
+
+    def _sound_rows(
+        self,
+        records: pl.Series,
+        cells: pl.DataFrame,
+        header: list[str | None],
+        lines: np.ndarray,
+        unit: str,
+        odd_lines: dict[str, list[int]],
+    ) -> np.ndarray:
+        named = [at for at, name in enumerate(header) if name is not None]
+        lengths, is_repeat = records.list.len().to_numpy(), np.full(len(cells), len(named) > 1)
+        for at in named:
+            if is_repeat.any():
+                is_repeat &= cells[:, at].eq_missing(header[at]).to_numpy()
+        for row in np.flatnonzero(is_repeat[1:]).tolist():
+            is_repeat[row] |= sum(cell is not None for cell in cells.row(row)) == 1  # its title
+        is_long = (
+            records.list.slice(named[-1] + 1).list.join("").str.strip_chars() != ""
+        ).to_numpy()
+        for at in sorted(set(range(1, named[-1])) - set(named)):
+            if cells[:, at].count():
+                line = lines[cells[:, at].is_not_null().arg_true()[0]]
+                raise ValueError(f"Column {at + 1} has no name, but a value in {unit} {line}.")
+        needed = next(
+            (at for at in named if folded(header[at] or "") == folded(self.expected[0])), 0
+        )
+        is_short = (lengths <= named[-1]) & ~is_repeat
+        is_ragged = is_long | (is_short & ((lengths <= needed) | self.layout.skips_ragged_rows))
+        if is_ragged.any() and not self.layout.skips_ragged_rows:
+            row = is_ragged.argmax()
+            raise ValueError(
+                f"{unit.title()} {lines[row]} has {lengths[row]} cells, and the header "
+                f"{named[-1] + 1}. "
+                "Mend it, or fit with --skip-ragged."
+            )
+        for kind, rows in {
+            "repeats": is_repeat,
+            "short": is_short & ~is_ragged,
+            "skipped": is_ragged,
+        }.items():
+            odd_lines[kind] += lines[rows].tolist()
+        return ~(is_repeat | is_ragged)
 
 
-def _one_spelling(column: pl.Series) -> pl.Series:
-    """Labels that differ only in letter case are one. Single letters may be an alphabet."""
-    if column.str.len_chars().max() == 1:
-        return column
-    labels = pl.col(column.name)
-    return column.to_frame().select(labels.first().over(labels.str.to_lowercase())).to_series()
+def stacked(training: Sheet, test: Sheet) -> Sheet:
+    """One sheet, so that both are read in one way."""
+    try:
+        below = pl.DataFrame([test[name].rename(name) for name in training.cells.columns])
+    except ValueError as error:
+        raise ValueError(f"In the test table: {error}") from None
+    parts, is_typed = [training.cells, below], training.is_typed and test.is_typed
+    parts = parts if is_typed else [part.cast(pl.String) for part in parts]
+    places = np.append(training.places, [f"{place} of the test table" for place in test.places])
+    return Sheet(pl.concat(parts, how="vertical_relaxed"), places, training.unit, is_typed)

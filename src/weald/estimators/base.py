@@ -14,8 +14,8 @@ from weald.encoding.memo import recall
 from weald.encoding.schema import Schema
 from weald.encoding.sources import Source, as_source
 from weald.estimators.background import Background
+from weald.estimators.fine_splits import fine_split
 from weald.estimators.parameters import check_parameters, estimator
-from weald.estimators.resolution import fine_split
 from weald.estimators.targets import class_factors, numbered, read_groups, read_weights
 from weald.threads import Crew
 from weald.training.problem import Target

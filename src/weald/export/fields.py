@@ -3,7 +3,6 @@
 The keys belong to the format, and stay when attributes are renamed.
 """
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -25,8 +24,9 @@ from weald.kernels.boosting import losses
 from weald.training.calibration import Margins
 from weald.training.losses import Loss
 from weald.training.sampling import Bags
+from weald.trees.ensemble import split_fields
 
-_MOST_MEMBERS = 2**24
+_MOST_MEMBERS, _MOST_DRAWS = 2**24, 2**20  # the latter, unless it is 100 a row
 _LOSSES = {
     "squared": losses.SQUARED,
     "quantile": losses.QUANTILE,
@@ -79,6 +79,15 @@ def _estimator(tree: Any) -> Any:
 _floats, _indices, _count = array_of("f", 1), array_of("iu", 1), _one(int, least=0)
 
 
+def _parts(whole: Any, names: str) -> dict[str, Any]:
+    return {name: getattr(whole, name) for name in names.split()}
+
+
+def _feature_names(names: Any) -> np.ndarray:
+    require(all(type(name) is str for name in array_of("O", 1)(names)))
+    return names
+
+
 def _write_schema(schema: Schema) -> dict[str, Any]:
     return {
         "count": schema.n_columns,
@@ -112,9 +121,7 @@ def _write_draws(draws: list[Draw]) -> dict[str, Any]:
     kinds = list(dict.fromkeys(draw.bags for draw in draws))
     columns = [np.empty(0, int) if draw.columns is None else draw.columns for draw in draws]
     return {
-        "bags": [
-            {f.name: getattr(bags, f.name) for f in dataclasses.fields(bags)} for bags in kinds
-        ],
+        "bags": [_parts(bags, "n_rows n_draws replace weights rows groups") for bags in kinds],
         "members": np.array(
             [
                 [kinds.index(d.bags), d.seed, d.checksum, len(c)]
@@ -132,7 +139,10 @@ def _read_bags(parts: dict[str, Any]) -> Bags:
         _one(bool)(parts["replace"]),
     )
     weights, rows, groups = parts["weights"], parts["rows"], parts["groups"]
-    require(n_draws <= n_rows or (replace and n_rows))
+    require(
+        n_draws <= (max(100 * n_rows, _MOST_DRAWS) if replace and n_rows else n_rows),
+        "too many draws",
+    )
     require(
         weights is None
         or (len(_floats(weights)) == n_rows and ((weights > 0) & (weights < np.inf)).all())
@@ -150,7 +160,7 @@ def _read_bags(parts: dict[str, Any]) -> Bags:
 
 def _read_draws(parts: dict[str, Any]) -> list[Draw]:
     kinds, members = list(map(_read_bags, parts["bags"])), array_of("i", 2)(parts["members"])
-    columns, draws, end = _indices(parts["columns"]), [], 0
+    columns, draws, end = _indices(parts["columns"]).astype(np.int64), [], 0
     require(members.min() >= 0 and members.max() < 2**32 and columns.min(initial=0) >= 0)
     for kind, seed, checksum, n_columns in members.tolist():
         draws.append(
@@ -163,7 +173,7 @@ def _read_draws(parts: dict[str, Any]) -> list[Draw]:
 
 def _write_loss(loss: Loss) -> dict[str, Any]:
     kind = next(name for name, number in _LOSSES.items() if number == loss.kind)
-    return vars(loss) | {"kind": kind}
+    return _parts(loss, "n_outputs quantile slope power function") | {"kind": kind}
 
 
 def _read_loss(parts: dict[str, Any]) -> Loss:
@@ -210,9 +220,15 @@ def _optional(
 
 FIELDS = [
     Field(Model, "columns", "_schema", _read_schema, _write_schema),
-    _optional(Model, "feature_names", "feature_names_in_", array_of("O", 1)),
+    _optional(Model, "feature_names", "feature_names_in_", _feature_names),
     Field(Model, "n_targets", "n_outputs_", _one(int, least=1, most=MOST_COLUMNS)),
-    _optional(Model, "background", "_background", _read_background, Background._asdict),
+    _optional(
+        Model,
+        "background",
+        "_background",
+        _read_background,
+        lambda own: _parts(own, "baselines checksum rows digests fine_split"),
+    ),
     Field((SingleTree, GradientBoosting), "max_features", "max_features_", _count),
     Field((Averaging, AdaBoost), "base", "estimator_", _estimator),
     Field((Averaging, AdaBoost), "member", "_tree", _tree),
@@ -264,8 +280,14 @@ def check_agreement(model: Any) -> None:
         require(not split or split[0] < n_columns, "the background does not fit the columns")
     if isinstance(model, Averaging):
         require(len(model._draws) == n_trees, "the draws do not fit the trees")
-        drawn = (draw.columns for draw in model._draws if draw.columns is not None)
-        require(all(columns.max() < n_columns for columns in drawn), "a member drew no such column")
+        for at, draw in enumerate(model._draws):
+            if (drawn := draw.columns) is not None:
+                read = split_fields(model._ensemble.part(at, at + 1).nodes)[0]
+                is_sound = drawn[-1] < n_columns and (drawn[1:] >= drawn[:-1]).all()
+                require(
+                    is_sound and np.isin(read[read >= 0], drawn).all(),
+                    "a member did not draw its columns",
+                )
         if isinstance(model, PredictsSets) and hasattr(model, "_calibration"):
             require(
                 len(model._calibration) == len(classes[0]), "calibration does not fit the classes"

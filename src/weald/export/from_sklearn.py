@@ -3,8 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import sklearn.ensemble
-import sklearn.tree
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.preprocessing import OrdinalEncoder
@@ -22,20 +20,16 @@ from weald.estimators.growth import shape_of
 from weald.estimators.histogram_boosting import HistGradientBoosting
 from weald.estimators.parameters import check_parameters
 from weald.estimators.tree import DecisionTreeRegressor, SingleTree
+from weald.export.kinds import THEIRS
 from weald.export.to_sklearn import BITSET_SPLIT
 from weald.kernels.fitted import CLASS_LEAF, NUMBER_LEAF, SPARE_COLUMNS, VECTOR_LEAF
 from weald.kernels.linking import preorder
 from weald.training.losses import EPSILON, Loss
 from weald.training.sampling import Bags
 from weald.trees.ensemble import Ensemble, join
-from weald.trees.loose import level_set, linked
+from weald.trees.loose import COUNTED, level_set, linked
 
-_OURS = {
-    getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name): getattr(
-        weald.estimators, name
-    )
-    for name in weald.estimators.__all__
-}
+_OURS = {theirs: getattr(weald.estimators, name) for name, theirs in THEIRS.items()}
 _UNKNOWN_BAGS = Bags(0, 0, False)
 
 
@@ -117,7 +111,7 @@ def _levels(model: Any) -> dict[int, list[Any]]:
     return levels
 
 
-def _past_float32(thresholds: np.ndarray) -> np.ndarray:
+def _float64_boundary(thresholds: np.ndarray) -> np.ndarray:
     """The greatest float64 values whose casts to float32 are still at most the thresholds."""
     with np.errstate(over="ignore"):
         nearest = thresholds.astype(np.float32)
@@ -158,7 +152,7 @@ def _of_tree(ours: Any, member: Any, columns: Any = None, classes: Any = None) -
         tree.children_left,
         tree.children_right,
         tree.feature if columns is None else columns[tree.feature.clip(0)],
-        _past_float32(tree.threshold),
+        _float64_boundary(tree.threshold),
         tree.missing_go_to_left,
         bitsets,
         outputs,
@@ -223,7 +217,7 @@ def _packed(nodes: _Nodes, schema: Schema, keeps_values: bool, keeps_impurities:
         "leaf_samples": np.empty(0),
     }
     others = {
-        "sizes": np.array([[len(array) for array in arrays.values()]]),
+        "sizes": np.array([[size, len(leaves), *(len(arrays[name]) for name in COUNTED)]]),
         "thresholds": np.where(tests[~is_leaf] < 0, 0, nodes.thresholds[splits]),
         "leaf_values": values,
         "leaf_weights": nodes.weights[leaves],

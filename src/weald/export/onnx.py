@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.utils.validation import check_is_fitted
 
 from weald.encoding.schema import Schema
-from weald.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
-from weald.estimators.base import Model
+from weald.estimators.adaboost import AdaBoostClassifier
 from weald.estimators.boosting import Boosting
+from weald.export.kinds import check_own_trees
 from weald.kernels.boosting.losses import EXPONENTIAL, TWEEDIE
 from weald.kernels.fitted import CLASS_LEAF, VECTOR_LEAF
 from weald.trees.ensemble import Ensemble, split_fields
@@ -63,13 +62,8 @@ def to_onnx(model: Any, *, matrix: bool = False) -> ModelProto:
     for each column, which takes the labels; unless `matrix`, in which a category is its position
     in `categories_`. Its outputs are `label` and `probabilities`, or `prediction`.
     """
-    check_is_fitted(model)
-    form = model._as_sum() if isinstance(model, Model) else None
-    is_median = isinstance(model, AdaBoostRegressor) and model._has_trees
-    if form is None and not is_median:
-        raise ValueError(
-            f"to_onnx needs weald's trees alone, and this {type(model).__name__} has more."
-        )
+    check_own_trees(model, "to_onnx")
+    form = model._as_sum()  # None for a median
     if len(model._classes()) > 1:
         raise ValueError("to_onnx takes classifiers of one target.")
     trees, schema = model._predicting_trees(), model._schema
@@ -94,7 +88,14 @@ def to_onnx(model: Any, *, matrix: bool = False) -> ModelProto:
 
 
 def _are_numbers(levels: list[Any]) -> bool:
-    return bool(levels) and all(isinstance(level, (int, float)) for level in levels)
+    """Which float64 holds exactly. Any others are given as text."""
+    return bool(levels) and all(
+        isinstance(x, float) or (isinstance(x, int) and abs(x) <= 2**53) for x in levels
+    )
+
+
+def _text(label: Any) -> str:
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
 
 
 def _inputs(schema: Schema, matrix: bool) -> list[Any]:
@@ -120,7 +121,7 @@ def _encode(graph: _Graph, schema: Schema, inputs: list[Any]) -> str:
     """A label that the fit did not see becomes NaN."""
     columns = [each.name for each in inputs]
     for at, levels in schema.levels.items():
-        keys: Any = {"keys_strings": [str(level) for level in levels] or [""]}
+        keys: Any = {"keys_strings": list(map(_text, levels)) or [""]}
         if _are_numbers(levels):
             keys = {"keys_tensor": np.array(levels, float)}
         n_keys = max(len(levels), 1)
@@ -227,10 +228,10 @@ def _outputs(graph: _Graph, model: Any, answers: str, taken: set[str]) -> list[A
             output("prediction", TensorProto.DOUBLE, [None, *shape[1:]], "Reshape", answers, shape)
         ]
     labels = model.classes_
-    if labels.dtype.kind in "iuf":
+    if labels.dtype.kind in "iuf" and labels.max() < 2**63:
         labels = labels.astype(float if labels.dtype.kind == "f" else np.int64)
     elif labels.dtype.kind != "b":
-        labels = np.array([str(label) for label in labels], object)
+        labels = np.array(list(map(_text, labels)), object)
     winners = graph.add("ArgMax", answers, axis=1, keepdims=0)
     return [
         output(

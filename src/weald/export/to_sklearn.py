@@ -10,22 +10,20 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import sklearn.ensemble
-import sklearn.tree
+import sklearn
 from sklearn.base import is_classifier
 from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 from sklearn.tree._tree import NODE_DTYPE
-from sklearn.utils.validation import check_is_fitted
 
-import weald.estimators
 from weald.estimators.adaboost import AdaBoost
 from weald.estimators.bagging import Bagging
-from weald.estimators.base import Model
 from weald.estimators.gradient_boosting import GradientBoosting
 from weald.estimators.histogram_boosting import HistGradientBoosting
 from weald.estimators.tree import SingleTree, new_view
+from weald.export.kinds import THEIRS, check_own_trees
 from weald.kernels.boosting.losses import EXPONENTIAL, TWEEDIE
+from weald.training.losses import Loss
 from weald.trees.edit import scaled
 from weald.trees.ensemble import Ensemble
 from weald.trees.view import Tree
@@ -42,10 +40,8 @@ def to_sklearn(model: Any) -> Any:
     ValueError with the reason. It does not know the bags, and is not for warm starts.
     """
     _check_representable(model)
-    name = next(
-        kind.__name__ for kind in type(model).__mro__ if kind.__name__ in weald.estimators.__all__
-    )
-    target = (getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name))()
+    name = next(kind.__name__ for kind in type(model).__mro__ if kind.__name__ in THEIRS)
+    target = THEIRS[name]()
     kept = _fit_to_made_up_rows(target, model)
     given = model.get_params(deep=False)
     shared = target.get_params(deep=False).keys() & given.keys() - {
@@ -66,15 +62,7 @@ def to_sklearn(model: Any) -> Any:
 
 
 def _check_representable(model: Any) -> None:
-    check_is_fitted(model)
-    if (
-        not isinstance(model, Model)
-        or not model._has_trees
-        or vars(model).get("_init") not in (None, "zero")
-    ):
-        raise ValueError(
-            f"to_sklearn needs weald's trees alone, and this {type(model).__name__} has more."
-        )
+    check_own_trees(model, "to_sklearn")
     schema, split = model._schema, getattr(getattr(model, "_background", None), "fine_split", None)
     if vars(model).get("_is_real"):
         raise ValueError("scikit-learn's AdaBoost has no SAMME.R.")
@@ -87,6 +75,10 @@ def _check_representable(model: Any) -> None:
             f"scikit-learn casts X to float32, which cannot separate the values of column "
             f"{schema.name(split[0])!r} around {split[1]!r}. Subtract an offset before fitting."
         )
+    if [len(labels) for labels in model._classes()] == [1] and isinstance(
+        model, HistGradientBoosting
+    ):
+        raise ValueError("scikit-learn's histogram booster would give one class two probabilities.")
     for at, levels in schema.levels.items():
         if not 0 < len(levels) < MOST_LEVELS:
             raise ValueError(
@@ -121,9 +113,12 @@ def _fit_to_made_up_rows(target: Any, model: Any) -> dict[str, Any]:
     level = {"quantile": 0.5} if "quantile" in own else {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        target.set_params(**kept, **rounds, **level).fit(
-            X, np.column_stack(columns) if columns[1:] else columns[0]
-        )
+        y = np.column_stack(columns) if columns[1:] else columns[0]
+        try:
+            target.set_params(**kept, **rounds, **level).fit(X, y)
+        except ValueError as error:
+            remedy = " Encode the categorical columns before fitting." * bool(schema.levels)
+            raise ValueError(f"scikit-learn refuses such a model: {error}{remedy}") from None
     if hasattr(model, "feature_names_in_"):
         target.feature_names_in_ = model.feature_names_in_.copy()
     for name in _DUMMY_PARTS:
@@ -133,12 +128,15 @@ def _fit_to_made_up_rows(target: Any, model: Any) -> dict[str, Any]:
 
 def _loss_name(model: Any) -> str:
     """Where scikit-learn lacks the loss, one with the same link predicts the same."""
-    kind, lacked = model._loss.kind, ("huber", "tweedie") * isinstance(model, HistGradientBoosting)
+    loss = model._loss
     if is_classifier(model):
-        return "exponential" if kind == EXPONENTIAL else "log_loss"
-    if callable(model.loss) or model.loss in lacked:
-        return "poisson" if kind == TWEEDIE else "squared_error"
-    return model.loss
+        return "exponential" if loss.kind == EXPONENTIAL else "log_loss"
+    if loss.kind == TWEEDIE:
+        return "gamma" if loss.power == 2 else "poisson"
+    is_lacked = callable(model.loss) or (
+        model.loss == "huber" and isinstance(model, HistGradientBoosting)
+    )
+    return "squared_error" if is_lacked or Loss.named(model.loss, 0).kind == TWEEDIE else model.loss
 
 
 def _views(model: Any, trees: Ensemble, is_numeric: bool = False) -> list[Tree]:
@@ -202,6 +200,7 @@ def _give_members(target: Any, model: Any) -> None:
             for name in like.get_params().keys() & shape.keys() - {"categorical_features"}
         }
     )
+    like.random_state = 0
     target.estimators_ = _members(like, _views(model, trees))
     if isinstance(model, AdaBoost):
         target.estimator_weights_, target.estimator_errors_ = (

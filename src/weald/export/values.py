@@ -4,6 +4,7 @@ import base64
 import datetime
 import decimal
 import math
+import zoneinfo
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +27,11 @@ _FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "datetime": datetime.datetime.fromisoformat,  # before date, of which it is a kind
     "date": datetime.date.fromisoformat,
     "time": datetime.time.fromisoformat,
+}
+_FROM_PANDAS: dict[str, Callable[[Any], list[Any]]] = {
+    "Interval": lambda each: [each.left, each.right, each.closed],
+    "Timestamp": lambda each: [each.isoformat(), getattr(each.tz, "key", None)],
+    "Timedelta": lambda each: [each.isoformat()],
 }
 
 
@@ -60,6 +66,10 @@ def written(value: Any, tensors: Tensors) -> Any:
 
 
 def _tagged(value: Any) -> tuple[str, Any]:
+    if type(value).__module__.startswith("pandas") and type(value).__name__ in _FROM_PANDAS:
+        return type(value).__name__.lower(), _FROM_PANDAS[type(value).__name__](value)
+    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+        return "zoned", [value.isoformat(), getattr(value.tzinfo, "key", None)]
     for tag in _FROM_TEXT:
         if isinstance(value, getattr(datetime, tag)):
             return tag, value.isoformat()
@@ -74,8 +84,6 @@ def _tagged(value: Any) -> tuple[str, Any]:
         return "decimal", str(value)
     if isinstance(value, np.random.RandomState):
         return "random_state", list(value.get_state())
-    if type(value).__module__.startswith("pandas") and type(value).__name__ == "Interval":
-        return "interval", [value.left, value.right, value.closed]
     if hasattr(value, "__array__"):
         return "list", np.asarray(value).tolist()
     if callable(value):
@@ -89,7 +97,7 @@ def _written_array(array: np.ndarray, tensors: Tensors) -> Any:
     if array.dtype.kind in "mM":
         return {"times": [array.dtype.str, array.astype(np.int64).tolist()]}
     if array.dtype.kind not in "biuf":
-        return {"labels": [array.dtype.kind, written(array.tolist(), tensors)]}
+        return {"labels": [array.dtype.kind.replace("T", "O"), written(array.tolist(), tensors)]}
     names = []
     for part in _coded(array):
         names.append(str(len(tensors)))
@@ -160,10 +168,14 @@ def _random_state(state: list[Any]) -> np.random.RandomState:
     return generator
 
 
-def _interval(ends: list[Any]) -> Any:
+def _pandas() -> Any:
     import pandas
 
-    return pandas.Interval(*ends)
+    return pandas
+
+
+def _in_zone(moment: Any, zone: str | None) -> Any:
+    return moment if zone is None else moment.astimezone(zoneinfo.ZoneInfo(zone))
 
 
 def _tree(content: list[Any]) -> Any:
@@ -186,7 +198,10 @@ _READERS: dict[str, Callable[[Any], Any]] = _FROM_TEXT | {
     "bytes": base64.b64decode,
     "decimal": decimal.Decimal,
     "random_state": _random_state,
-    "interval": _interval,
+    "zoned": lambda parts: _in_zone(datetime.datetime.fromisoformat(parts[0]), parts[1]),
+    "interval": lambda parts: _pandas().Interval(*parts),
+    "timestamp": lambda parts: _in_zone(_pandas().Timestamp(parts[0]), parts[1]),
+    "timedelta": lambda parts: _pandas().Timedelta(parts[0]),
     "tree": _tree,
     "function": lambda name: UnsavedFunction(str(name)),
 }

@@ -25,7 +25,7 @@ class Loose(Struct):
     thresholds: Buffer[np.float64]  # one for each split
     leaf_values: Buffer[np.float64]
     n_columns: int
-    n_levels: Buffer[np.int64]  # by column, up to the last categorical one
+    n_levels: Buffer[np.int32]  # by column, up to the last categorical one
     stack: Buffer[np.int64]
 
 

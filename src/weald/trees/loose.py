@@ -27,6 +27,13 @@ _AS_THEY_ARE = {
     "node_impurities": "node_impurity",
 }
 SIZES = "node", "leaf", "vector", "level_set", "node_value", "node_impurity", "sample"
+COUNTED = (
+    "vectors",
+    "level_sets",
+    "node_values",
+    "node_impurities",
+    "leaf_samples",
+)  # by the last five
 
 
 def loosened(trees: Ensemble) -> dict[str, np.ndarray]:
@@ -74,7 +81,7 @@ def linked(
     for name, kind in {"vectors": float, "level_sets": np.int64, "node_values": float}.items():
         parts[name] = parts[name].astype(kind, casting="same_kind", copy=False)
     trees = Ensemble(n_outputs, starts, np.empty(len(tests), Node.dtype), **parts)
-    n_levels = np.zeros(max(levels, default=-1) + 1, np.int64)
+    n_levels = np.zeros(max(levels, default=-1) + 1, np.int32)
     n_levels[list(levels)] = [len(labels) for labels in levels.values()]
     loose = linking.Loose(
         tests=tests.astype(np.int32, casting="safe", copy=False),

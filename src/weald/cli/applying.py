@@ -1,0 +1,139 @@
+"""A saved model on a new file: writing its predictions, or scoring it."""
+
+import contextlib
+import sys
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from weald.assess.evaluation import evaluate
+from weald.cli.formats import STANDARD_STREAM
+from weald.cli.summary import scores_of
+from weald.export.atomic import replacing
+from weald.export.file import load
+from weald.tabular.checks import rule_results
+from weald.tabular.columns import NUMBER, Column
+from weald.tabular.dataset import known_targets
+from weald.tabular.model import CLASSIFICATION, COUNT, TableModel, positive_numbers
+from weald.tabular.sheet import Sheet
+from weald.tabular.study import POISSON
+
+# What a spreadsheet would run, and the plain numbers among that.
+_FORMULA, _NUMBER = r"^\s*[=+\-@]|^[\t\r]", r"^[-+]?\d*[.,]?\d+([eE][-+]?\d+)?$"
+
+
+def open_model(path: Path) -> TableModel:
+    if not isinstance(model := load(path), TableModel):
+        raise ValueError(
+            f"{path.name!r} was not saved by `weald fit`; use it from Python, by weald.load."
+        )
+    return model
+
+
+def predictions(
+    model: TableModel, sheet: Sheet, coverage: float | None, kept: list[str]
+) -> pl.DataFrame:
+    found: dict[str, Any] = {}
+    n_rows, given = len(sheet.cells), sheet
+    if not n_rows:  # a blank row still gives the columns their types
+        given = Sheet.of(
+            sheet.cells.clear(1).with_columns(
+                **{c.name: pl.lit(1.0) for c in [model.exposure] if c}
+            )
+        )
+    if model.task == CLASSIFICATION:
+        shares = model.predict_proba(given)
+        found["prediction"] = model.decide(shares).tolist()
+        found |= {f"probability_{label}": shares[:, at] for at, label in enumerate(model.classes_)}
+        if coverage is not None:
+            found |= {
+                f"in_set_{label}": each
+                for label, each in zip(model.classes_, model.sets(shares, coverage).T, strict=True)
+            }
+    else:
+        found["prediction"] = model.predict(given)
+        if coverage is not None:
+            found["low"], found["high"] = model.around(found["prediction"], coverage).T
+    own = [sheet[name] for name in dict.fromkeys(map(sheet.find, kept))]
+    own = [each.rename(f"kept_{each.name}") if each.name in found else each for each in own]
+    return pl.DataFrame([*own, *pl.DataFrame(found).head(n_rows)])
+
+
+def _inert(text: pl.Series) -> pl.Series:
+    is_live = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
+    return (
+        ("'" + text).rename(text.name).zip_with(is_live.fill_null(False), text)
+        if is_live.any()
+        else text
+    )
+
+
+def write_table(batches: Iterable[pl.DataFrame], path: Path) -> None:
+    """Parquet by its suffix, and else CSV, or TSV, in which no text is a formula."""
+    with _output(path) as file:
+        if path.suffix.lower() in (".parquet", ".pq"):
+            with tempfile.TemporaryDirectory() as folder:
+                parts = []
+                for number, batch in enumerate(batches):
+                    batch.write_parquet(part := Path(folder) / f"{number}.parquet")
+                    parts.append(part)
+                pl.scan_parquet(parts, glob=False).sink_parquet(file)
+            return
+        for number, batch in enumerate(batches):
+            is_text = (pl.String, pl.Categorical, pl.Enum)
+            batch = batch.with_columns(
+                _inert(each.cast(pl.String)) for each in batch if each.dtype in is_text
+            )
+            batch.columns = _inert(pl.Series(batch.columns)).to_list()
+            separator = "\t" if path.suffix.lower() == ".tsv" else ","
+            file.write(batch.write_csv(include_header=number == 0, separator=separator).encode())
+
+
+def _output(path: Path) -> contextlib.AbstractContextManager[Any]:
+    return (
+        contextlib.nullcontext(sys.stdout.buffer)
+        if str(path) == STANDARD_STREAM
+        else replacing(path)
+    )
+
+
+def scored(
+    model: TableModel, sheet: Sheet, metric: str | None, weight: str | None, group: str | None
+) -> dict[str, Any]:
+    n_read, classes = len(sheet.cells), model.classes_ if model.task == CLASSIFICATION else None
+    rows, y = known_targets(model.target, sheet, classes)
+    sheet = sheet.take(rows)
+    X, exposures = model.features(sheet), model.exposures(sheet)
+    weights = (
+        None
+        if weight is None
+        else positive_numbers(Column(weight, NUMBER), sheet, may_be_zero=True)
+    )
+    if model.exposure is not None:
+        y, weights = y / exposures, np.asarray(exposures) * (1 if weights is None else weights)
+    result = evaluate(
+        model.estimator,
+        X,
+        y,
+        metric=metric or (POISSON if model.task == COUNT else None),
+        sample_weight=weights,
+        groups=None if group is None else sheet[group],
+        positive=model.rule and model.rule.positive,
+    )
+    found = {
+        "task": model.task,
+        "rows": n_read,
+        "rows_without_target": n_read - len(rows),
+        **scores_of(result),
+    }
+    if (rule := model.rule) is not None:
+        found["rule"] = rule_results(
+            rule, model.predict(sheet) == rule.positive, y == rule.positive
+        )
+    if model.task == COUNT:
+        found["totals"] = {"predicted": model.predict(sheet).sum(), "actual": (y * exposures).sum()}
+    return found

@@ -1,0 +1,50 @@
+"""Cells, and the means to tell a user where one is."""
+
+import dataclasses
+import difflib
+import unicodedata
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+
+def folded(text: str) -> str:
+    """Names and labels that are equal in this form are the same."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+@dataclasses.dataclass(frozen=True)
+class Sheet:
+    cells: pl.DataFrame
+    places: np.ndarray  # each row's number in its file
+    unit: str = "row"  # what those count
+    is_typed: bool = True  # or else every cell is text, as it was typed
+
+    @classmethod
+    def of(cls, table: Any) -> "Sheet":
+        if not isinstance(table, Sheet):
+            cells = table if isinstance(table, pl.DataFrame) else pl.DataFrame(table)
+            table = cls(cells, np.arange(len(cells)) + 1)
+        return table
+
+    def where(self, row: int) -> str:
+        return f"{self.unit} {self.places[row]}"
+
+    def take(self, rows: np.ndarray) -> "Sheet":
+        return dataclasses.replace(self, cells=self.cells[rows], places=self.places[rows])
+
+    def find(self, wanted: str) -> str:
+        """The column's name as it is spelled here."""
+        if self.cells.get_column(wanted, default=None) is not None:
+            return wanted
+        names = self.cells.columns
+        alike = [name for name in names if folded(name) == folded(wanted)]
+        if len(alike) == 1:
+            return alike[0]
+        close = alike or difflib.get_close_matches(wanted, names, 1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"The first columns are {names[:8]}."
+        raise ValueError(f"There is no column {wanted!r}. {hint}")
+
+    def __getitem__(self, name: str) -> pl.Series:
+        return self.cells[self.find(name)]

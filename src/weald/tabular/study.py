@@ -1,0 +1,253 @@
+"""The whole job: choose on the training rows, open the test rows once, and refit."""
+
+import dataclasses
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from weald.assess.evaluation import Evaluation, evaluate
+from weald.assess.folds import Rows
+from weald.assess.metrics import find_metric, guarded_log_loss
+from weald.assess.trial import baseline_answer
+from weald.assess.truth import Truth
+from weald.explain.importance import Importance, importance
+from weald.tabular import checks
+from weald.tabular.blend import blended
+from weald.tabular.candidates import Recipe, named, recipes
+from weald.tabular.choice import Candidate, Choice, choose
+from weald.tabular.columns import DATE
+from weald.tabular.dataset import Dataset
+from weald.tabular.model import CLASSIFICATION, COUNT, Rule, TableModel, error_bins
+from weald.tabular.sheet import folded
+from weald.tabular.splits import TEST_SHARE, forward, plan_of
+from weald.threads import progress_bar
+from weald.training.calibration import own_shares
+
+POISSON = "neg_mean_poisson_deviance"
+_CHOOSING_SHARE = 0.5  # of a time limit
+_N_SEEDS, _MOST_RESEEDED_CELLS = 3, 10**6
+_MOST_EXPLAINED, _SUSPECTS = 5000, 3
+
+
+@dataclass
+class Wishes:
+    family: str | None = None
+    parameters: dict[str, Any] = field(default_factory=dict)
+    metric: str | None = None
+    seed: int = 0
+    time_limit: float | None = None
+    positive: str | None = None
+    budget: float | None = None
+    threshold: float | None = None
+    shows_progress: bool = False
+
+
+class Study:
+    """Making one does the work."""
+
+    def __init__(self, data: Dataset, wishes: Wishes) -> None:
+        self.data, self.wishes, self.plan = data, wishes, plan_of(data, wishes.seed)
+        self.notes: list[str] = []
+        self.truth = Truth.read(
+            data.y, len(data.y), data.task == CLASSIFICATION, data.weights, self.plan.units
+        )
+        self.metric = wishes.metric or (POISSON if data.task == COUNT else None)
+        self.positive = self._positive()
+        self.truth = self.truth.seeking(self.positive)
+        self.rows = Rows.read(data.X, data.y, data.weights, data.groups)
+        if data.times is not None:  # for a booster that stops early by itself
+            self.rows = self.rows._replace(
+                splits=[forward(np.arange(len(data.y)), data.times, 0.1), *self.plan.folds]
+            )
+
+        self.choice = self._choose()
+        self.winner: Candidate = self.choice.candidates[0]
+        self.members = self._fitted(self.plan.training)
+        self.tested = blended(self.members, self.winner.shares)
+        self.rule = self._rule()
+        self.result = self._evaluate(self.tested, self.plan.test)
+        self.result = dataclasses.replace(
+            self.result, n_candidates=len(self.choice.candidates), seed_spread=self._seed_spread()
+        )
+        self.test_answers = getattr(self.tested, "predict_proba", self.tested.predict)(
+            data.X[self.plan.test]
+        )
+        self.order, self.forward = self._forward_score()
+        self.importance = self._importance()
+        leaders = [
+            self.importance.names[at] for at in np.argsort(-self.importance.values)[:_SUSPECTS]
+        ]
+        self.giveaways = checks.giveaways(data, self.plan, leaders)
+
+    def _positive(self) -> Any:
+        wishes, classes = self.wishes, self.truth.classes
+        has_rule = wishes.budget is not None or wishes.threshold is not None
+        if wishes.positive is None and not has_rule:
+            return None
+        if classes is None or len(classes) != 2:
+            raise ValueError("--positive, --budget and --threshold need a target of two classes.")
+        labels = classes.tolist()
+        alike = [label for label in labels if folded(str(label)) == folded(wishes.positive or "")]
+        if not alike:
+            raise ValueError(
+                f"Pass --positive with the class to look for: {labels[0]!r} or {labels[1]!r}."
+            )
+        return wishes.positive if wishes.positive in alike else alike[0]
+
+    def _choose(self) -> Choice:
+        data, wishes, truth = self.data, self.wishes, self.truth
+        self.choosing_metric = find_metric(self.metric, truth, for_choosing=True)
+        if self.metric is None and truth.classes is not None:
+            self.choosing_metric = guarded_log_loss(baseline_answer(truth[self.plan.training]))
+        if wishes.family is None:
+            n_classes = 0 if truth.classes is None else len(truth.classes)
+            listed = recipes(
+                data.task, len(self.plan.training), data.X.width, n_classes, wishes.seed
+            )
+        else:
+            listed = [
+                Recipe(
+                    wishes.family,
+                    named(wishes.family, data.task, wishes.seed, wishes.parameters),
+                    [{}],
+                )
+            ]
+        seconds, done = (
+            wishes.time_limit and _CHOOSING_SHARE * wishes.time_limit,
+            iter(range(1, 10**6)),
+        )
+        title = "Trying candidates" if wishes.shows_progress else None
+        with progress_bar(title, len(listed) * len(self.plan.folds)) as show:
+            choice = choose(
+                listed,
+                self.rows,
+                truth,
+                self.plan,
+                self.choosing_metric,
+                seconds,
+                lambda: show(next(done)),
+            )
+        if choice.is_cut_short:
+            self.notes.append("The time limit left some candidates untried.")
+        return choice
+
+    def _fitted(self, rows: np.ndarray, seed_step: int = 0) -> list[Any]:
+        given, models = self.rows.take(rows), [clone(model) for model in self.winner.models]
+        with progress_bar(
+            f"Fitting {len(rows):,} rows" if self.wishes.shows_progress else None, len(models)
+        ) as show:
+            for done, model in enumerate(models, 1):
+                given.fit(model.set_params(random_state=(model.random_state or 0) + seed_step))
+                show(done)
+        return models
+
+    def _evaluate(self, model: Any, rows: np.ndarray) -> Evaluation:
+        data, units = self.data, self.plan.units
+        weights, groups = (None if each is None else each[rows] for each in (data.weights, units))
+        given = {
+            "metric": self.metric,
+            "sample_weight": weights,
+            "groups": groups,
+            "positive": self.positive,
+        }
+        return evaluate(model, data.X[rows], data.y[rows], **given)
+
+    def _seed_spread(self) -> float | None:
+        """Only an average shows its own. Any other model is refitted, if the table is small."""
+        is_large = len(self.plan.training) * self.data.X.width > _MOST_RESEEDED_CELLS
+        if self.result.seed_spread is not None or is_large or self.wishes.time_limit:
+            return self.result.seed_spread
+        others = (
+            blended(self._fitted(self.plan.training, step), self.winner.shares)
+            for step in range(1, _N_SEEDS)
+        )
+        scores = [
+            self.result.score,
+            *(self._evaluate(model, self.plan.test).score for model in others),
+        ]
+        return float(np.std(scores, ddof=1))
+
+    def _rule(self) -> Rule | None:
+        if self.wishes.budget is None and self.wishes.threshold is None:
+            return None
+        shares = self.winner.answers[:, 0, self.truth.positive]
+        return checks.rule_for(self.positive, shares, self.wishes.budget, self.wishes.threshold)
+
+    def _forward_score(self) -> tuple[str, Evaluation | None]:
+        """From the training rows alone."""
+        found = None if self.data.times is not None else checks.hidden_order(self.data)
+        if found is None or len(np.unique(found[1][self.plan.training])) < 2:
+            return "", None
+        earlier, later = forward(self.plan.training, found[1], TEST_SHARE)
+        if (
+            self.truth.classes is not None
+            and not np.isin(self.truth.y[later], self.truth.y[earlier]).all()
+        ):
+            return "", None  # the rows are in the order of their classes
+        if np.ptp(self.truth.y[earlier]) == 0:
+            return "", None
+        return found[0], self._evaluate(blended(self._fitted(earlier), self.winner.shares), later)
+
+    @property
+    def rests_on_forward(self) -> bool:
+        return self.forward is not None and self.forward.interval[1] < self.result.interval[0]
+
+    @property
+    def verdict(self) -> str:
+        if self.forward is None or not self.rests_on_forward:
+            return self.result.verdict
+        return (
+            f"Random test rows flatter this model: going forward {self.order} it scores "
+            f"{self.forward.score:.4f}, not {self.result.score:.4f}. {self.forward.verdict} If the "
+            "rows are in time order, pass --time."
+        )
+
+    def _importance(self) -> Importance:
+        """In the winner, or in the blend's largest member."""
+        data, rows = self.data, self.plan.test[:: len(self.plan.test) // _MOST_EXPLAINED + 1]
+        dates = {
+            column.name: column.feature_names for column in data.columns if column.kind == DATE
+        }
+        if len(rows) < 2:
+            return importance(self.members[0], method="impurity", column_groups=dates)
+        weights = None if data.weights is None else data.weights[rows]
+        with (
+            warnings.catch_warnings()
+        ):  # the score has said whether these rows repeat training rows
+            warnings.simplefilter("ignore", UserWarning)
+            return importance(
+                self.members[0],
+                data.X[rows],
+                data.y[rows],
+                column_groups=dates,
+                sample_weight=weights,
+                metric=POISSON if data.task == COUNT else None,
+            )
+
+    def table_model(self) -> TableModel:
+        """The winner, refitted on all rows."""
+        data, rows = self.data, np.append(self.choice.scored, self.plan.test)
+        members = self._fitted(np.arange(len(data.y)))
+        tested = self.truth.widened(
+            self.test_answers.reshape(len(self.plan.test), -1),
+            getattr(self.tested, "classes_", None),
+        )
+        answers = np.vstack([self.winner.answers[:, 0], tested])
+        if data.task == CLASSIFICATION:
+            calibration = own_shares(answers, self.truth.y[rows])
+        else:
+            exposures = 1.0 if data.exposures is None else data.exposures[rows]
+            calibration = error_bins(answers[:, 0] * exposures, data.y[rows] * exposures)
+        return TableModel(
+            data.task,
+            data.target,
+            data.columns,
+            data.exposure,
+            members,
+            self.winner.shares,
+            calibration,
+            self.rule,
+        )

@@ -139,15 +139,16 @@ class Estimate(NamedTuple):
 def dependence_factor(n_units: int) -> float:
     """Rows that help to predict one another err together, which resampling them cannot see.
 
-    This widens the interval of an out-of-bag or cross-validated score. It was set by simulation.
+    This scales the uncertainty of out-of-bag and cross-validated scores. It was set by simulation.
     """
     return 1.1 + 4 / max(n_units, 10)
 
 
-def corrected_score(estimates: Estimates) -> float:
+def corrected_score(estimates: Estimates, are_dependent: bool) -> float:
     """What choosing the best is worth on other rows (Tsamardinos, Greasidou and Borboudakis, 2018).
 
-    Units are resampled, and the winner on those drawn is scored on the rest.
+    Units are resampled, and the winner on those drawn is scored on the rest. Where they
+    helped to predict one another, some of its luck follows it there.
     """
     is_scored, is_present = np.isfinite(estimates.scores), estimates.shares > 0
     scores, shares = estimates.scores[is_scored], estimates.shares[is_present]
@@ -162,4 +163,5 @@ def corrected_score(estimates: Estimates) -> float:
     with matrix_products_alone():
         chosen = (scores + counts @ influences / (counts @ shares)[:, None]).argmax(axis=1)
         on_the_rest = ((counts == 0) * influences.T[chosen]).sum(axis=1) / ((counts == 0) @ shares)
-    return float(min((scores[chosen] + on_the_rest).mean(), scores.max()))
+    optimism = max(scores.max() - (scores[chosen] + on_the_rest).mean(), 0)
+    return float(scores.max() - optimism * (dependence_factor(len(shares)) if are_dependent else 1))

@@ -227,7 +227,7 @@ class EnsembleSearch(MetaEstimatorMixin, BaseEstimator):
             float(scores[self.best_index_]),
         )
         self.corrected_score_, self.baseline_score_ = (
-            corrected_score(standings.estimates),
+            corrected_score(standings.estimates, self.selected_on_ != "validation"),
             standings.baseline,
         )
         self.n_candidates_, self.n_splits_ = len(candidates), len(standings.fold_scores)

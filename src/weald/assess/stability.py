@@ -164,7 +164,7 @@ def stability(
 def _sizes(given: Sequence[int] | None, n_members: int) -> list[int]:
     if given is None:
         steps = (digit * 10**power for power in range(7) for digit in (1, 2, 5))
-        return [*(size for size in steps if size < n_members), n_members]
+        return [*(size for size in steps if 1.5 * size < n_members), n_members]
     if (
         not np.ndim(given)
         or not len(given)

@@ -31,8 +31,8 @@ h1 { font-size: 1.6rem } h2 { font-size: 1.2rem; margin-top: 2rem; border-bottom
   border-left: 6px solid #b36b00; background: #fdf5e8 }
 .verdict.good { border-color: #1d7a3a; background: #edf7ef }
 dl { display: grid; grid-template-columns: max-content 1fr; gap: .2rem 1rem }
-dt { color: #555 } dd { margin: 0 }
-.table { overflow-x: auto }
+dt { color: #555 } dd { margin: 0; white-space: pre-wrap }
+.table { overflow-x: auto; margin-bottom: 1rem }
 table { border-collapse: collapse; font-size: .9rem; overflow-wrap: normal }
 th, td { padding: .2rem .8rem .2rem 0; border-bottom: 1px solid #e4e4e4; vertical-align: top }
 .pictures { display: grid;

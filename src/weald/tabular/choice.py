@@ -73,7 +73,7 @@ def choose(
     candidates.sort(key=lambda candidate: -np.nan_to_num(candidate.score, nan=-np.inf))
     pooled = pooled_for(metric, judged, _MOST_UNITS)
     corrected = corrected_score(
-        side_by_side([estimate(metric, c.answers, pooled) for c in candidates])
+        side_by_side([estimate(metric, c.answers, pooled) for c in candidates]), len(folds) > 1
     )
     return Choice(candidates, scored, corrected, n_tried < len(recipes))
 

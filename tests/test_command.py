@@ -92,6 +92,14 @@ def test_predictions_come_in_order_with_intervals_that_cover(tmp_path, monkeypat
     assert run("predict", model, saved(tmp_path, later[:0]), "--out", "-").stdout == "prediction\n"
 
 
+def test_a_model_saved_from_python_predicts_too(tmp_path):
+    rows = table(200)
+    model = weald.RandomForestRegressor().fit(rows.drop("y"), rows["y"])
+    model.save(tmp_path / "m")
+    written = run("predict", tmp_path / "m", saved(tmp_path, rows), "--out", "-").stdout
+    assert list(map(float, written.split()[1:])) == model.predict(rows.drop("y")).tolist()
+
+
 def test_a_budget_sets_a_rule_that_the_saved_model_follows(tmp_path):
     options = "--split", "split", "--positive", 1, "--budget", "10%", "--out", tmp_path / "m"
     rule = found("fit", SUBSCRIBERS, "--target", "suspicious", *options)["rule"]

@@ -16,9 +16,9 @@ from weald.cli.summary import scores_of
 from weald.export.atomic import replacing
 from weald.export.file import load
 from weald.tabular.checks import rule_results
-from weald.tabular.columns import NUMBER, Column
+from weald.tabular.columns import CATEGORY, NUMBER, Column
 from weald.tabular.dataset import known_targets
-from weald.tabular.model import CLASSIFICATION, COUNT, TableModel, positive_numbers
+from weald.tabular.model import CLASSIFICATION, COUNT, REGRESSION, TableModel, positive_numbers
 from weald.tabular.sheet import Sheet
 from weald.tabular.study import POISSON
 
@@ -26,12 +26,24 @@ from weald.tabular.study import POISSON
 _FORMULA, _NUMBER = r"^\s*[=+\-@]|^[\t\r]", r"^[-+]?\d*[.,]?\d+([eE][-+]?\d+)?$"
 
 
-def open_model(path: Path) -> TableModel:
-    if not isinstance(model := load(path), TableModel):
+def open_model(path: Path, needs_command: bool) -> TableModel:
+    """An estimator that was saved from Python can predict, if its columns are plain."""
+    if isinstance(model := load(path), TableModel):
+        return model
+    schema = model._schema
+    has_text_levels = all(type(level) is str for each in schema.levels.values() for level in each)
+    is_plain = hasattr(model, "feature_names_in_") and has_text_levels and not schema.times
+    if needs_command or not is_plain or model.n_outputs_ > 1:
         raise ValueError(
-            f"{path.name!r} was not saved by `weald fit`; use it from Python, by weald.load."
+            f"{path.name!r} was saved from Python, and this needs a model from `weald "
+            f"fit`. Open it "
+            "by weald.load."
         )
-    return model
+    columns = [
+        Column(n, CATEGORY if at in schema.levels else NUMBER) for at, n in enumerate(schema.names)
+    ]
+    task = CLASSIFICATION if model._classes() else REGRESSION
+    return TableModel(task, Column("", NUMBER), columns, None, [model], [1.0], [], None)
 
 
 def predictions(

@@ -181,7 +181,9 @@ def predict(
         from weald.cli.applying import open_model, predictions, write_table
         from weald.cli.tables import Layout, TableFile
 
-        opened = open_model(model).respelled(decimal and decimal.value, dates and dates.value)
+        opened = open_model(model, interval is not None).respelled(
+            decimal and decimal.value, dates and dates.value
+        )
         file = TableFile(table, Layout(encoding, sheet, not no_header), opened.column_names)
         write_table(
             (predictions(opened, batch, interval, keep or []) for batch in file.batches()), out
@@ -211,7 +213,7 @@ def evaluate(
         from weald.cli.applying import open_model, scored
         from weald.cli.tables import Layout, TableFile
 
-        opened = open_model(model).respelled(decimal and decimal.value, dates and dates.value)
+        opened = open_model(model, True).respelled(decimal and decimal.value, dates and dates.value)
         file = TableFile(
             table, Layout(encoding, sheet, not no_header, skip_ragged), [opened.target.name]
         )

@@ -57,7 +57,7 @@ class Dataset:
     exposures: np.ndarray | None
     weights: np.ndarray | None  # times any exposure
     groups: np.ndarray | None
-    times: np.ndarray | None
+    times: np.ndarray | None  # the rows are in their order
     is_test: np.ndarray | None  # as the user chose
     is_validation: np.ndarray | None
 
@@ -71,8 +71,11 @@ def read_dataset(sheet: Sheet, roles: Roles, n_test_rows: int = 0) -> Dataset:
     if target.kind not in (NUMBER, CATEGORY):
         raise ValueError(f"The target must be numbers or labels, and {name!r} holds neither.")
     rows = np.flatnonzero(y.is_not_null().to_numpy())
+    times = _times(sheet.take(rows), roles.time, style) if roles.time else None
+    if times is not None:
+        rows, times = rows[np.argsort(times, kind="stable")], np.sort(times)
     is_test = rows >= n_read - n_test_rows if n_test_rows else None
-    if len(rows) < n_read:
+    if len(rows) < n_read or times is not None:
         sheet, y = sheet.take(rows), y[rows]
     task, reading, values = _read_target(
         y, sheet, COUNT if roles.exposure and not roles.task else roles.task
@@ -118,7 +121,6 @@ def read_dataset(sheet: Sheet, roles: Roles, n_test_rows: int = 0) -> Dataset:
     if roles.group:
         labels = _filled(learn(sheet, sheet.find(roles.group), style, True)[1], sheet)
         groups = numbered(labels.rank("dense").to_numpy())
-    times = _times(sheet, roles.time, style) if roles.time else None
     return Dataset(
         task,
         target,

@@ -59,9 +59,8 @@ class Study:
         self.truth = self.truth.seeking(self.positive)
         self.rows = Rows.read(data.X, data.y, data.weights, data.groups)
         if data.times is not None:  # for a booster that stops early by itself
-            self.rows = self.rows._replace(
-                splits=[forward(np.arange(len(data.y)), data.times, 0.1), *self.plan.folds]
-            )
+            splits = [forward(np.arange(len(data.y)), data.times, share) for share in (0.2, 0.1)]
+            self.rows = self.rows._replace(splits=splits)
 
         self.choice = self._choose()
         self.winner: Candidate = self.choice.candidates[0]

@@ -51,7 +51,7 @@ class PredictsQuantiles:
         trees = self._fitted_trees()
         if "_samples" not in self.__dict__:
             self._samples = Samples.of(trees)
-        return leaf_quantiles(trees, self._samples, X, levels, self._crew(), left_out)
+        return leaf_quantiles(self._samples, X, levels, self._crew(), left_out)
 
     def _calibrate(self: Any, data: TrainingSet, rows: np.ndarray, in_bag: np.ndarray) -> Any:
         if not self._has_trees:

@@ -1,52 +1,44 @@
-"""Listing the training targets in each row's leaves, so that every tree fills as many slots."""
+"""Listing the training targets in each row's leaves, so that every tree fills as many slots.
+
+A leaf's value is its one target, or else a tag: TAG, with low bits that say where its samples start
+and, in the last SIZE_BITS, how many they are.
+"""
 
 import numpy as np
 
-from weald.kernels.fitted import Trees
-from weald.kernels.native.compiler import kernel
-from weald.kernels.native.memory import Buffer, Struct, size_of
+from weald.kernels.native.compiler import inlined, kernel
+from weald.kernels.native.memory import Buffer, size_of, tail
+from weald.kernels.native.vectors import float_bits, where
 
-SIZE_BITS = 5  # a leaf's place is where its samples start, and then in these bits their number
+TAG, SIZE_BITS = -(2.0**1023), 5
+_PLACE = 2**52 - 1
 
 
-class Reached(Struct):
-    """Of a block of rows."""
-
-    places: Buffer[np.int64]  # [row, tree]; at first, the leaves' node numbers
-    values: Buffer[np.float64]  # [row, tree]
-    widths: Buffer[np.int64]  # [row]: the most samples in one of its leaves, and at least 1
+@inlined
+def _sample_count(value: float) -> int:
+    return where(value <= TAG, float_bits(value) & (1 << SIZE_BITS) - 1, 0)
 
 
 @kernel
-def read_leaves(trees: Trees, starts: Buffer[np.int64], reached: Reached) -> None:
-    places, values, widths = reached.places, reached.values, reached.widths
-    n_trees = size_of(trees.starts) - 1
+def count_slots(values: Buffer[np.float64], widths: Buffer[np.int64]) -> None:
+    """The most samples among each row of `values[row, tree]`; 0 if it has no tag."""
+    n_trees = size_of(values) // size_of(widths)
     for row in range(size_of(widths)):
-        width = 1
+        width, own = 0, tail(values, row * n_trees)
         for tree in range(n_trees):
-            leaf = trees.starts[tree].node + places[row * n_trees + tree]
-            size, values[row * n_trees + tree] = (
-                starts[leaf + 1] - starts[leaf],
-                trees.nodes[leaf].value,
-            )
-            places[row * n_trees + tree], width = starts[leaf] << SIZE_BITS | size, max(width, size)
+            width = max(width, _sample_count(own[tree]))
         widths[row] = width
 
 
 @kernel
 def fill_slots(
-    reached: Reached, samples: Buffer[np.float64], rows: Buffer[np.int64], slots: Buffer[np.float64]
+    values: Buffer[np.float64], samples: Buffer[np.float64], slots: Buffer[np.float64]
 ) -> None:
-    """Write `slots[row, tree, slot]`, for rows of one width."""
-    places, values = reached.places, reached.values
-    n_trees, width, at = size_of(places) // size_of(reached.widths), reached.widths[rows[0]], 0
-    for i in range(size_of(rows)):
-        for cell in range(rows[i] * n_trees, (rows[i] + 1) * n_trees):
-            first, size, end = (
-                places[cell] >> SIZE_BITS,
-                places[cell] & (1 << SIZE_BITS) - 1,
-                at + width,
-            )
-            while at < end:
-                slots[at] = samples[first + (at & size - 1)] if size else values[cell]
-                at += 1
+    """Write `slots[row, tree, slot]`."""
+    width, at = size_of(slots) // size_of(values), 0
+    for cell in range(size_of(values)):
+        value, end = values[cell], at + width
+        first, size = (float_bits(value) & _PLACE) >> SIZE_BITS, _sample_count(value)
+        while at < end:
+            slots[at] = samples[first + (at & size - 1)] if size else value
+            at += 1

@@ -3,80 +3,83 @@
 A pure leaf is its own target. Any other keeps a sample of its targets, whose size is a power of 2.
 """
 
-from collections.abc import Iterator
+import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from weald.kernels.leaf_samples import DOUBLINGS
-from weald.kernels.leaf_targets import Reached, fill_slots, read_leaves
+from weald.kernels.leaf_targets import SIZE_BITS, TAG, count_slots, fill_slots
 from weald.threads import Crew, spans
 from weald.trees.ensemble import Ensemble
-from weald.trees.predict import add_leaves, leaf_indices
+from weald.trees.predict import add_leaves
 
-_BLOCK_WALKS, _SORTED_AT_ONCE = 2**20, 2**17
-_COST_OF_A_WALK = 50
+_BLOCK_WALKS, _SORTED_AT_ONCE = 2**22, 2**16
+_COST_OF_A_WALK, _COST_OF_A_SLOT = 40, 10
 
 
 class Samples(NamedTuple):
-    starts: np.ndarray  # of each node's, and then their end; empty if there are none
+    trees: Ensemble  # with tags in the impure leaves
     targets: np.ndarray
 
     @classmethod
     def of(cls, trees: Ensemble) -> "Samples":
-        starts, is_impure = np.empty(0, np.int64), trees.leaf_impurities > 0
-        if is_impure.any():
-            starts = np.zeros(len(trees.nodes) + 1, np.int64)
-            doublings = np.searchsorted(DOUBLINGS, trees.leaf_counts, "right")
-            starts[1:][trees.nodes["right"] == 0] = is_impure << doublings
-            if np.cumsum(starts, out=starts)[-1] != len(trees.leaf_samples):
-                raise ValueError("Some of these trees do not keep their leaves' targets.")
-        return cls(starts, trees.leaf_samples.astype(float, copy=False))
+        leaves, is_impure = np.flatnonzero(trees.nodes["right"] == 0), trees.leaf_impurities > 0
+        sizes = 1 << np.searchsorted(DOUBLINGS, trees.leaf_counts[is_impure], "right")
+        if sizes.sum() != len(trees.leaf_samples):
+            raise ValueError("Some of these trees do not keep their leaves' targets.")
+        if not (trees.nodes["value"][leaves] > TAG).all():
+            raise ValueError("The targets are too large for quantiles.")
+        if len(sizes):
+            nodes, places = (
+                trees.nodes.view(np.uint8).copy().view(trees.nodes.dtype),
+                np.cumsum(sizes) - sizes,
+            )
+            tags = np.array(TAG).view(np.int64) | places << SIZE_BITS | sizes
+            nodes["value"][leaves[is_impure]] = tags.view(float)
+            trees = dataclasses.replace(trees, nodes=nodes)
+        return cls(trees, trees.leaf_samples.astype(float, copy=False))
 
 
 def leaf_quantiles(
-    trees: Ensemble,
-    samples: Samples,
-    X: Any,
-    levels: np.ndarray,
-    crew: Crew,
-    left_out: np.ndarray | None = None,
+    samples: Samples, X: Any, levels: np.ndarray, crew: Crew, left_out: np.ndarray | None = None
 ) -> np.ndarray:
     """`[row, level]`, from all trees alike, or from those in `left_out[row, tree]`."""
-    n_rows, n_trees = X.shape[0], len(trees)
-    quantiles = np.empty((n_rows, len(levels)))
+    blocks = spans(X.shape[0], _BLOCK_WALKS // len(samples.trees) + 1)
+    parts = ((X[rows], None if left_out is None else left_out[rows]) for rows in blocks)
+    return np.vstack([_of_block(samples, block, levels, crew, used) for block, used in parts])
+
+
+def _of_block(
+    samples: Samples, X: Any, levels: np.ndarray, crew: Crew, left_out: np.ndarray | None
+) -> np.ndarray:
+    n_rows, n_trees = X.shape[0], len(samples.trees)
+    quantiles, n_walks = np.empty((n_rows, len(levels))), n_rows * n_trees
+
+    # Threads share out the trees, so that each tree is fetched from memory only once.
+    def walk(some: slice) -> np.ndarray:
+        values = np.zeros((n_rows, some.stop - some.start))
+        return add_leaves(samples.trees.part(some.start, some.stop), X, values, Crew(1))
 
     def of_rows(rows: slice) -> None:
-        for some, slots in _targets(trees, samples, X[rows]):
-            n_used = np.full(len(slots), n_trees)
+        values = np.hstack([part[rows] for part in parts])
+        widths = np.empty(len(values), np.int64)
+        count_slots(values, widths)
+        for width in np.unique(widths).tolist():
+            alike = np.flatnonzero(widths == width)
+            slots, n_used = values[alike, :, None], np.full(len(alike), n_trees)
+            if width:
+                fill_slots(slots, samples.targets, slots := np.empty((len(alike), n_trees, width)))
             if left_out is not None:
-                is_used = left_out[rows][some] > 0
+                is_used = left_out[rows][alike] > 0
                 slots[~is_used], n_used = np.inf, is_used.sum(axis=1)
-            flat = slots.reshape(len(slots), -1)
-            quantiles[rows][some] = _of_slots(flat, n_used * slots.shape[2], levels)
+            flat = slots.reshape(len(alike), -1)
+            quantiles[rows][alike] = _of_slots(flat, n_used * slots.shape[2], levels)
 
-    cost = n_rows * n_trees * _COST_OF_A_WALK
-    n_blocks = -(-n_rows * n_trees // (_BLOCK_WALKS * crew.size(cost))) * crew.size(cost)
-    crew.map(of_rows, spans(n_rows, -(-n_rows // n_blocks)), cost)
+    cost = n_walks * _COST_OF_A_WALK
+    parts = crew.map(walk, spans(n_trees, -(-n_trees // crew.size(cost))), cost)
+    crew.map(of_rows, spans(n_rows, _SORTED_AT_ONCE // n_trees + 1), n_walks * _COST_OF_A_SLOT)
     return quantiles
-
-
-def _targets(trees: Ensemble, samples: Samples, X: Any) -> Iterator[tuple[Any, np.ndarray]]:
-    """Some rows, and their `[row, tree, slot]` targets. All trees fill as many slots."""
-    if not len(samples.starts):
-        yield slice(None), add_leaves(trees, X, np.zeros((X.shape[0], len(trees), 1)), Crew(1))
-        return
-    leaves = leaf_indices(trees, X, Crew(1))
-    reached = Reached(
-        places=leaves, values=np.empty(leaves.shape), widths=np.empty(len(leaves), np.int64)
-    )
-    read_leaves(trees.native, samples.starts, reached)
-    for width in np.unique(reached.widths).tolist():
-        alike = np.flatnonzero(reached.widths == width)
-        for part in spans(len(alike), _SORTED_AT_ONCE // (width * len(trees)) + 1):
-            slots = np.empty((part.stop - part.start, len(trees), width))
-            fill_slots(reached, samples.targets, alike[part], slots)
-            yield alike[part], slots
 
 
 def _of_slots(slots: np.ndarray, counts: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -156,6 +156,8 @@ def fit(
 
             with replacing(report) as file:
                 file.write(page(study, found).encode(errors="replace"))
+            if not as_json:
+                typer.echo(summary.as_lines([("Report", repr(str(report)))]))
 
 
 @app.command()

@@ -248,3 +248,12 @@ def test_a_failed_save_leaves_nothing_and_a_good_one_keeps_the_permissions(tmp_p
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
     model.save(path)
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    "path", sorted(TESTS.glob("models/*/command/*.weald")), ids=lambda path: path.stem
+)
+def test_the_commands_files_of_every_version_open_whole(path):
+    model, rows = weald.load(path), zoo.table(6, 1)[0]
+    for name, expected in json.loads(path.with_suffix(".json").read_text()).items():
+        assert getattr(model, name)(rows) * 1.0 == pytest.approx(np.array(expected) * 1.0)

@@ -9,11 +9,10 @@ from sklearn.base import clone
 from weald.estimators.averaging import Averaging
 from weald.estimators.bagging import Bagging
 from weald.estimators.forest import Forest
+from weald.estimators.growth import UNLIMITED
 from weald.estimators.meta import OnABase
 from weald.estimators.parameters import whole
 from weald.estimators.tree import SingleTree
-
-_UNLIMITED = 2**30
 
 
 class Reading(NamedTuple):
@@ -105,8 +104,8 @@ def families_of(base: Any, candidates: list[dict[str, Any]]) -> list[Family]:
             Reading(
                 index,
                 candidates[index].get(count),
-                min(candidates[index].get(depth) or _UNLIMITED, _UNLIMITED),
-                min(candidates[index].get(split, 2), _UNLIMITED),
+                min(candidates[index].get(depth) or UNLIMITED, UNLIMITED),
+                min(candidates[index].get(split, 2), UNLIMITED),
             )
             for index, _ in listed
         ]

@@ -27,6 +27,7 @@ from weald.assess.trial import HELD_OUT, OUT_OF_BAG, Trial, baseline_answer
 from weald.assess.truth import Truth
 from weald.encoding.memo import Memo
 from weald.encoding.sources import as_source
+from weald.estimators.parameters import BOOL
 from weald.threads import progress_bar
 
 _MOST_UNITS, _SHOWN = 256, 5
@@ -127,7 +128,7 @@ class EnsembleSearch(MetaEstimatorMixin, BaseEstimator):
         """Weights count in fits and scores. `groups` stay whole in bags, folds and resamples."""
         if (X_val is None) != (y_val is None) or (X_val is not None and self.cv is not None):
             raise ValueError("X_val and y_val go together, and in place of cv.")
-        if not isinstance(self.refit, (bool, np.bool_)):
+        if not BOOL.accepts(self.refit):
             raise ValueError(f"refit must be True or False, not {self.refit!r}.")
         is_classes, rows = check_task(self.estimator), Rows.read(X, y, sample_weight, groups)
         truth = Truth.read(y, row_count(X), is_classes, rows.sample_weight, rows.groups)

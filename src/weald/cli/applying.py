@@ -35,9 +35,8 @@ def open_model(path: Path, needs_command: bool) -> TableModel:
     is_plain = hasattr(model, "feature_names_in_") and has_text_levels and not schema.times
     if needs_command or not is_plain or model.n_outputs_ > 1:
         raise ValueError(
-            f"{path.name!r} was saved from Python, and this needs a model from `weald "
-            f"fit`. Open it "
-            "by weald.load."
+            f"{path.name!r} was saved from Python, and this needs a model from `weald fit`. "
+            "Open it by weald.load."
         )
     columns = [
         Column(n, CATEGORY if at in schema.levels else NUMBER) for at, n in enumerate(schema.names)
@@ -143,9 +142,9 @@ def scored(
         **scores_of(result),
     }
     if (rule := model.rule) is not None:
-        found["rule"] = rule_results(
-            rule, model.predict(sheet) == rule.positive, y == rule.positive
-        )
+        decisions = model.decide(model.estimator.predict_proba(X))
+        found["rule"] = rule_results(rule, decisions == rule.positive, y == rule.positive)
     if model.task == COUNT:
-        found["totals"] = {"predicted": model.predict(sheet).sum(), "actual": (y * exposures).sum()}
+        counts = model.estimator.predict(X) * exposures
+        found["totals"] = {"predicted": counts.sum(), "actual": (y * exposures).sum()}
     return found

@@ -22,7 +22,7 @@ from weald.tabular.sheet import Sheet
 
 STANDARD_STREAM = "-"
 _BATCH_CHARACTERS, _BATCH_CELLS, _SAMPLE_BYTES = 2**23, 2**21, 2**20
-_HEAD_LINES = 200
+HEAD_LINES = 200
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _PADDING = re.compile(r'(?<=[^"])" +(?=[,;\t|]|$)')  # after a closing quotation mark
 _ROW_INDEX = r"^__index_level_\d+__$"  # pandas' name for an unnamed one
@@ -115,7 +115,7 @@ def text_records(path: Path, encoding: str | None) -> Iterator[Records]:
             if not n_read:
                 lines[0] = lines[0].removeprefix("\ufeff")
                 separator = _separator(
-                    [line for line in lines[:_HEAD_LINES] if line.strip()] or ["\n"]
+                    [line for line in lines[:HEAD_LINES] if line.strip()] or ["\n"]
                 )
             text = pl.Series(lines)
             if text.str.contains('"', literal=True).any():

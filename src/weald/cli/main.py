@@ -31,11 +31,11 @@ def _plain_errors() -> Iterator[list[warnings.WarningMessage]]:
             warnings.simplefilter("always", UserWarning)
             yield caught
     except Exception as error:
+        from weald.assess.printing import cell
+
         is_foreseen = isinstance(error, (ValueError, TypeError, OSError))
         text = " ".join((str(error) if is_foreseen else repr(error)).split())[:_LONGEST_ERROR]
-        typer.echo(
-            f"Error: {''.join(c if c.isprintable() else ascii(c)[1:-1] for c in text)}", err=True
-        )
+        typer.echo(f"Error: {cell(text)}", err=True)
         raise typer.Exit(1) from None
 
 

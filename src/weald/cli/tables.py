@@ -11,10 +11,15 @@ import duckdb
 import numpy as np
 import polars as pl
 
-from weald.cli.formats import Records, as_plain_file, parquet_sheets, text_records, workbook_records
+from weald.cli.formats import (
+    HEAD_LINES,
+    Records,
+    as_plain_file,
+    parquet_sheets,
+    text_records,
+    workbook_records,
+)
 from weald.tabular.sheet import Sheet, folded
-
-_HEAD_LINES = 200
 
 
 @dataclass
@@ -108,7 +113,7 @@ class TableFile:
     def _header(self, records: pl.Series) -> tuple[list[str | None], int]:
         """Its names, and where the rows start. Lines above it are titles."""
         head = [
-            [cell.strip() or None for cell in cells] for cells in records[:_HEAD_LINES].to_list()
+            [cell.strip() or None for cell in cells] for cells in records[:HEAD_LINES].to_list()
         ]
         filled = np.array([len(cells) - cells.count(None) for cells in head])
         full = np.flatnonzero(filled > np.median(filled) / 2).tolist()

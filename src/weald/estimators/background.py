@@ -44,8 +44,10 @@ class Background(NamedTuple):
 
     def is_table(self, X: Any, y: np.ndarray) -> bool:
         """Whether these are the training rows in their order; without X, by y alone."""
-        if checksum_of(y) != self.checksum or X is None or not len(self.rows):
-            return checksum_of(y) == self.checksum
+        if checksum_of(y) != self.checksum:
+            return False
+        if X is None or not len(self.rows):
+            return True
         found = row_digests(X[self.rows], y[self.rows])
         return np.array_equal(found, self.digests[: len(self.rows)])
 

@@ -15,7 +15,7 @@ from weald.kernels.state import Limits, Table
 from weald.threads import Crew
 from weald.training.problem import CRITERIA, Problem, Target
 
-_UNLIMITED = 2**30
+UNLIMITED = 2**30
 
 
 @estimator
@@ -62,14 +62,14 @@ def pose_problem(
     if tree.criterion == "poisson":
         _check_counts(target.values)
     signs = _signs(tree.monotonic_cst, target, schema)
-    leaf_rows = min(as_count(tree.min_samples_leaf, data.n_rows, math.ceil), _UNLIMITED)
-    split_rows = min(as_count(tree.min_samples_split, data.n_rows, math.ceil), _UNLIMITED)
+    leaf_rows = min(as_count(tree.min_samples_leaf, data.n_rows, math.ceil), UNLIMITED)
+    split_rows = min(as_count(tree.min_samples_split, data.n_rows, math.ceil), UNLIMITED)
     limits = Limits(
         criterion=CRITERIA[tree.criterion],
         random_cuts=tree.splitter == "random",
         max_features=min(candidate_count(tree, n_usable_columns), n_usable_columns),
-        max_depth=min(tree.max_depth or _UNLIMITED, _UNLIMITED),
-        max_leaves=min(tree.max_leaf_nodes or 0, _UNLIMITED),
+        max_depth=min(tree.max_depth or UNLIMITED, UNLIMITED),
+        max_leaves=min(tree.max_leaf_nodes or 0, UNLIMITED),
         min_split_rows=max(split_rows, 2 * leaf_rows),
         min_leaf_rows=leaf_rows,
         min_leaf_share=tree.min_weight_fraction_leaf,

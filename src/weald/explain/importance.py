@@ -110,10 +110,9 @@ def importance(
         estimates = by_predicting(trial, chosen, places, n_repeats, rng)
     else:
         estimates = by_rerouting(trial, form, chosen, places, n_repeats, rng)
-    falls = (estimates.influences[:, :1] - estimates.influences[:, 1:])[estimates.shares > 0]
-    spread = np.hypot.reduce(falls, axis=0) * math.sqrt(len(falls) / (len(falls) - 1 or math.nan))
-    values = estimates.scores[0] - estimates.scores[1:]
-    return Importance(names, values, abs(spread), method, f"fall in {chosen.name}", trial.rows)
+    falls = [estimates.one(0, less=at) for at in range(1, len(estimates.scores))]
+    values, spread = np.array([(fall.score, fall.error) for fall in falls]).T
+    return Importance(names, values, spread, method, f"fall in {chosen.name}", trial.rows)
 
 
 def _by_impurity(model: Any, column_groups: Mapping[str, Any] | None) -> Importance:

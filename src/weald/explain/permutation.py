@@ -41,15 +41,12 @@ def by_rerouting(
         for sums, votes in rerouted_sums(
             form.trees, form.n_turns, block, groups, shifts, in_bag, crew.stop
         ):
-            sums, divisors = sums[votes > 0], votes[votes > 0, None, None]
-            raw = sums / (divisors if form.is_mean else form.divisor) + form.offset
-            answers = (
-                form.link(raw.reshape(-1, raw.shape[2])).reshape(*raw.shape[:2], -1)
-                if len(raw)
-                else raw
-            )
-            if len(raw):
-                yield rows[votes > 0], truth.widened(answers, trial.known)
+            if not (is_voted := votes > 0).any():
+                continue
+            divisors = votes[is_voted, None, None] if form.is_mean else form.divisor
+            raw = sums[is_voted] / divisors + form.offset
+            answers = form.link(raw.reshape(-1, raw.shape[2])).reshape(*raw.shape[:2], -1)
+            yield rows[is_voted], truth.widened(answers, trial.known)
 
     def of_block(number: int) -> None:
         found = list(answers_for(blocks[number]))

@@ -80,7 +80,7 @@ def mutate_document(document, rng):
 
 
 def outcome(seed, path):
-    rng, sources = np.random.default_rng(seed), sorted(FIXTURES.glob("*.weald"))
+    rng, sources = np.random.default_rng(seed), sorted(FIXTURES.rglob("*.weald"))
     source = sources[seed // 3 % len(sources)]
     if seed % 3:
         document, tensors = container.read(source)

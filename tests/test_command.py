@@ -217,3 +217,28 @@ weald.cli.main.app(["fit", "--help"], standalone_mode=False)
 print({"numba", "sklearn"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).endswith("set()\n")
+
+
+def test_the_largest_seed_is_taken(tmp_path):
+    result = fit(tmp_path, table(200), "--model", "boosting", "--seed", 2**32 - 1)
+    assert result["seed_spread"] == 0
+
+
+def test_a_boosters_seed_spread_is_that_of_refits(tmp_path):
+    rows = table(1500).with_columns(part=np.repeat(["train", "test"], [1000, 500]))
+    options = "--split part --model boosting --param max_features=0.5 --metric neg_brier_score"
+    rows = rows.with_columns(y=rows["y"] > rows["y"].median())
+    results = [fit(tmp_path, rows, *options.split(), "--seed", seed) for seed in range(0, 40, 2)]
+    spread = np.std([result["score"] for result in results], ddof=1)
+    assert np.mean([result["seed_spread"] for result in results]) == pytest.approx(spread, rel=0.35)
+
+
+def test_warmup_leaves_nothing_to_compile():
+    assert "kernels are ready" in run("warmup").stdout
+    code = (
+        "from numba.core import event; import weald\n"
+        "with event.install_recorder('numba:run_pass') as passes:\n"
+        "    weald.HistGradientBoostingRegressor('absolute_error').fit([[0], [1]], [0, 1])\n"
+        "assert not passes.buffer"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

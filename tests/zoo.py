@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 import weald
+from weald.tabular.model import CLASSIFICATION, TableModel
 
 ATTRIBUTES = """
 feature_importances_ feature_names_in_ classes_ oob_score_ oob_prediction_ train_score_
@@ -79,6 +80,9 @@ def results(model):
     X = table(6, 1)[0]
     names = ["predict", "predict_proba", "decision_function", "apply", "predict_quantiles"]
     names += ["predict_interval", "predict_set"] * hasattr(model, "oob_score_")
+    if isinstance(model, TableModel):
+        names = ["predict", "predict_set" if model.task == CLASSIFICATION else "predict_interval"]
+        return {name: getattr(model, name)(X).tolist() for name in names}
     found = {name: getattr(model, name)(X) for name in names if hasattr(model, name)}
     if not isinstance(model, weald.AdaBoostRegressor):
         found["shap"] = weald.shap_values(model, X).values

@@ -112,6 +112,11 @@ def evaluate(
         raise ValueError(f"k must be a whole number from 1 to {len(trial.truth)}, not {k!r}.")
     if oob:
         trial.go_out_of_bag()
+    return evaluate_trial(trial, metric, k)
+
+
+def evaluate_trial(trial: Trial, metric: Any, k: int | None = None) -> Evaluation:
+    oob = trial.rows == OUT_OF_BAG
     chosen = find_metric(metric, trial.truth, trial.model)
     halved = None
     if isinstance(trial.model, Averaging) and len(trial.model) > 1:
@@ -148,11 +153,11 @@ def evaluate(
             by_loss = estimate(metrics.guarded_log_loss(trial.baseline), both, pooled)
             judged = {"log loss": by_loss.one(0, less=1).interval(widening)} | judged
         beats, verdict = _verdict(judged, n_units)
-        if trial.n_candidates > 1 and (oob or _was_chosen_on(model, truth)):
+        if trial.n_candidates > 1 and (oob or _was_chosen_on(trial.given, truth)):
             verdict += " It was chosen on these rows, which flatters it: see corrected_score_."
     else:
         beats, verdict = None, _refusal(trial)
-        warnings.warn(verdict, UserWarning, stacklevel=2)
+        warnings.warn(verdict, UserWarning, stacklevel=3)
 
     k = min(k or math.ceil(len(truth) / 10), len(truth)) if truth.is_binary else None
     return Evaluation(
@@ -173,6 +178,17 @@ def evaluate(
         n_groups=len(np.unique(truth.units)) if trial.has_groups else None,
         n_candidates=trial.n_candidates,
     )
+
+
+def spread_between(first: Trial, second: Trial, metric: Any) -> float:
+    """The seed spread of a score, from two seeds' answers to the same held-out rows.
+
+    Their difference is one draw, but its variance is a sum over the rows, which is well measured.
+    """
+    chosen = find_metric(metric, first.truth, first.model)
+    both = np.concatenate([first.full_answers, second.full_answers], axis=1)
+    estimates = estimate(chosen, both, pooled_for(chosen, first.truth, _MOST_UNITS))
+    return estimates.one(0, less=1).error / math.sqrt(2)
 
 
 def _with_all_members(

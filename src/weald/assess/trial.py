@@ -22,7 +22,7 @@ _FEWEST_CHANGES = 8  # from row to row, in a target that identifies its table
 
 class Trial:
     def __init__(self, model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
-        is_classes = check_task(model)
+        is_classes, self.given = check_task(model), model
         self.model, X, self.steps, self.n_candidates = unwrapped(model, X)
         self.table, self.known = Memo(X), getattr(self.model, "classes_", None)
         if isinstance(self.known, list):
@@ -113,10 +113,15 @@ class Trial:
             return np.full(len(self.truth), float(len(self.model)))
         return count_votes(self.in_bag, len(self.truth))[:, 0]
 
+    @functools.cached_property
+    def full_answers(self) -> np.ndarray:
+        """`[row, 1, output]`, by all members."""
+        return answers_of(self.model, self.table, self.truth)
+
     def answers(self) -> tuple[np.ndarray, Truth]:
         """`[row, 1, output]` for the rows that have one, and their truth."""
         if self.in_bag is None:
-            return answers_of(self.model, self.table, self.truth), self.truth
+            return self.full_answers, self.truth
         sums = self.model._turn_sums(self.numbers, 1, self.in_bag, self.model._crew())
         return voted(sums, self.votes, self.truth)
 

@@ -76,7 +76,7 @@ def fit(
     param: Annotated[
         list[str] | None, option("For --model. Repeatable.", _MODEL, "NAME=VALUE")
     ] = None,
-    seed: Annotated[int, option("Of the split and the models.", _MODEL, min=0, max=2**31)] = 0,
+    seed: Annotated[int, option("Of the split and the models.", _MODEL, min=0, max=2**32 - 1)] = 0,
     time_limit: Annotated[
         float | None, option("Aim to be done by then.", _MODEL, "SECONDS", min=0.1)
     ] = None,

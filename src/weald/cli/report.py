@@ -120,7 +120,7 @@ def _errors(study: Study) -> str:
                 "Mean outcomes in tenths of the rows, by prediction", errors.calibration, *pair
             ),
         )
-    classes = study.tested.classes_
+    classes = np.asarray(study.truth.classes)
     predicted = classes[answers.argmax(axis=1)]
     figures = [
         _picture("Rows by their class and the likeliest one", errors.confusion, y, predicted)

@@ -125,9 +125,8 @@ class TableFile:
         n_numbers = pl.Series(head[at], dtype=pl.String).cast(pl.Float64, strict=False).count()
         if not naming and n_numbers > filled[at] / 4:
             raise ValueError(
-                f"{self.path.name!r} has no column {self.expected[0]!r}, and seems to "
-                f"have no header. "
-                f"With --no-header the columns are column_1 to column_{len(head[at])}."
+                f"{self.path.name!r} has no column {self.expected[0]!r}, and seems to have no "
+                f"header. With --no-header the columns are column_1 to column_{len(head[at])}."
             )
         return head[at], at + 1
 
@@ -178,8 +177,7 @@ class TableFile:
             row = is_ragged.argmax()
             raise ValueError(
                 f"{unit.title()} {lines[row]} has {lengths[row]} cells, and the header "
-                f"{named[-1] + 1}. "
-                "Mend it, or fit with --skip-ragged."
+                f"{named[-1] + 1}. Mend it, or fit with --skip-ragged."
             )
         for kind, rows in {
             "repeats": is_repeat,

@@ -48,7 +48,7 @@ def named(family: str, task: str, seed: int, parameters: dict[str, Any]) -> Any:
 def recipes(task: str, n_rows: int, n_columns: int, n_classes: int, seed: int) -> list[Recipe]:
     """The likeliest winners come first, since a time limit cuts the list short."""
     size = n_rows * n_columns * (n_classes if n_classes > 2 else 1)
-    rate = 0.15 if size > _VERY_HEAVY else 0.08 if size > _HEAVY else 0.04
+    rate = 0.2 if size > _VERY_HEAVY else 0.12 if size > _HEAVY else 0.06
 
     def booster(n_leaves: int, leaf_rows: int, share: float) -> Recipe:
         shape = {
@@ -57,8 +57,8 @@ def recipes(task: str, n_rows: int, n_columns: int, n_classes: int, seed: int) -
         }
         pace = {
             "learning_rate": rate,
-            "max_iter": round(120 / rate),
-            "n_iter_no_change": round(2 / rate),
+            "max_iter": round(100 / rate),
+            "n_iter_no_change": round(1.8 / rate),
         }
         others = {"max_features": share, "l2_regularization": 1.0, "early_stopping": True}
         return Recipe("boosting", named("boosting", task, seed, shape | pace | others), [{}], True)

@@ -15,9 +15,21 @@ _LIKE_A_NUMBER = r"^[-+−(]?\p{Sc}?\s?[-−]?\d[\d.,'’\s]*\s?[%\p{Sc}]?[-)]?$
 _WITH_A_UNIT = r"^-?\d+([.,]\d+)? ?\p{L}{1,4}$"
 _MOST_NAMED_SIZES = 30  # up to here, labels such as "36 mo" are categories
 _LIKE_A_DATE = r"^(\d{1,4}[-/. ]+\w{1,9}[-/. ,]+\d{1,4}|\p{L}{3,9} \d\d?,? \d{4}|\d{4}-\d\d$)"
-_CLOCKS = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p"]
-_PLAIN_DAYS = ["%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%d-%b-%y"]
-_ORDERS = {"day-first": ("%d", "%m"), "month-first": ("%m", "%d")}
+_CLOCKS = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%.f%#z"]
+_PLAIN_DAYS = [f"%Y{mark}%m{mark}%d" for mark in "-/."]
+_PLAIN_DAYS += [
+    "%d %b %Y",
+    "%d %B %Y",
+    "%d-%b-%Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+    "%b %d %Y",
+    "%d-%b-%y",
+]
+_ORDERS = {
+    order: [mark.join([*parts, year]) for year in ("%Y", "%y") for mark in "/.-"]
+    for order, parts in {"day-first": ("%d", "%m"), "month-first": ("%m", "%d")}.items()
+}
 
 Where = Callable[[int], str]
 
@@ -66,8 +78,8 @@ def as_numbers(text: pl.Series, style: Style, where: Where, is_sure: bool) -> pl
         row = differs.arg_true()[0]
         raise ValueError(
             f"In column {text.name!r}, {text[row]!r} ({where(row)}) could be "
-            f"{whole['.'][row]:g} or "
-            f"{whole[','][row]:g}. Pass --decimal . or --decimal , to say which."
+            f"{whole['.'][row]:g} or {whole[','][row]:g}. "
+            "Pass --decimal . or --decimal , to say which."
         )
     if whole:
         return whole.get(style.decimal or ".", next(iter(whole.values())))
@@ -79,22 +91,17 @@ def as_numbers(text: pl.Series, style: Style, where: Where, is_sure: bool) -> pl
     )
 
 
-def _dates(text: pl.Series, order: str) -> pl.Series:
+def _dates(text: pl.Series, days: list[str]) -> pl.Series:
     """Each cell may have its own spelling. A time with a zone is taken to UTC."""
     cells = text.drop_nulls().unique()
     tidy = cells.str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r"^(\d{4}-\d\d)$", "$1-01")
     found = pl.Series([None] * len(cells), dtype=pl.Datetime("us"))
-    days = [f"%Y{mark}%m{mark}%d" for mark in "-/."] + _PLAIN_DAYS
-    days += [mark.join([*_ORDERS[order], year]) for year in ("%Y", "%y") for mark in "/.-"]
-    for day, clock in itertools.product(days, [*_CLOCKS, " %H:%M:%S%.f%#z"]):
+    for day, clock in itertools.product(days, _CLOCKS):
         if not found.has_nulls():
             break
-        read = tidy.str.to_datetime(day + clock, time_unit="us", strict=False).dt.replace_time_zone(
-            None
-        )
-        found = found.fill_null(
-            read.set((read.dt.year() < 1000).fill_null(False), None)
-        )  # a short year
+        read = tidy.str.to_datetime(day + clock, time_unit="us", strict=False)
+        has_short_year = (read.dt.year() < 1000).fill_null(False)
+        found = found.fill_null(read.dt.replace_time_zone(None).set(has_short_year, None))
     return text.replace_strict(cells, found, default=None, return_dtype=pl.Datetime("us"))
 
 
@@ -105,7 +112,9 @@ def as_dates(
     head = text.drop_nulls().head(100)
     if not is_sure and head.str.contains(_LIKE_A_DATE).sum() <= len(head) / 2:
         return None
-    readings = {order: _dates(text, order) for order in _ORDERS}
+    plain = _dates(text, _PLAIN_DAYS)
+    rest = text.set(plain.is_not_null(), None)
+    readings = {order: plain.fill_null(_dates(rest, days)) for order, days in _ORDERS.items()}
     whole = [order for order, dates in readings.items() if dates.count() == text.count()]
     if (
         len(whole) == 2
@@ -115,8 +124,7 @@ def as_dates(
         row = differs.arg_true()[0]
         raise ValueError(
             f"In column {text.name!r}, {text[row]!r} ({where(row)}) could start with the "
-            f"day or the "
-            "month. Pass --dates day-first or --dates month-first."
+            "day or the month. Pass --dates day-first or --dates month-first."
         )
     if whole:
         order = whole[0] if len(whole) == 1 else style.dates
@@ -128,8 +136,7 @@ def as_dates(
     option = "" if is_sure else f", or pass --category {text.name!r}"
     raise ValueError(
         f"Column {text.name!r} holds dates, but {where(row)} has {text[row]!r:.60}. Spell "
-        f"it like the "
-        f"others{option}."
+        f"it like the others{option}."
     )
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from weald.assess.evaluation import Evaluation, evaluate
+from weald.assess.evaluation import Evaluation, evaluate_trial, spread_between
 from weald.assess.folds import Rows
 from weald.assess.metrics import find_metric, guarded_log_loss
-from weald.assess.trial import baseline_answer
+from weald.assess.trial import Trial, baseline_answer
 from weald.assess.truth import Truth
 from weald.explain.importance import Importance, importance
 from weald.tabular import checks
@@ -28,8 +28,8 @@ from weald.training.calibration import own_shares
 
 POISSON = "neg_mean_poisson_deviance"
 _CHOOSING_SHARE = 0.5  # of a time limit
-_N_SEEDS, _MOST_RESEEDED_CELLS = 3, 10**6
-_MOST_EXPLAINED, _SUSPECTS = 5000, 3
+_FEWEST_EXPLAINED, _MOST_EXPLAINED, _EXPLAINING_WALKS = 500, 5000, 10**7  # rows; rows times trees
+_SUSPECTS = 3
 
 
 @dataclass
@@ -67,13 +67,13 @@ class Study:
         self.members = self._fitted(self.plan.training)
         self.tested = blended(self.members, self.winner.shares)
         self.rule = self._rule()
-        self.result = self._evaluate(self.tested, self.plan.test)
+        self._trial = self._trial_of(self.tested, self.plan.test)
+        self.result = evaluate_trial(self._trial, self.metric)
         self.result = dataclasses.replace(
             self.result, n_candidates=len(self.choice.candidates), seed_spread=self._seed_spread()
         )
-        self.test_answers = getattr(self.tested, "predict_proba", self.tested.predict)(
-            data.X[self.plan.test]
-        )
+        answers = self._trial.full_answers[:, 0]
+        self.test_answers = answers if data.task == CLASSIFICATION else answers[:, 0]
         self.order, self.forward = self._forward_score()
         self.importance = self._importance()
         leaders = [
@@ -139,35 +139,24 @@ class Study:
             f"Fitting {len(rows):,} rows" if self.wishes.shows_progress else None, len(models)
         ) as show:
             for done, model in enumerate(models, 1):
-                given.fit(model.set_params(random_state=(model.random_state or 0) + seed_step))
+                seed = ((model.random_state or 0) + seed_step) % 2**32
+                given.fit(model.set_params(random_state=seed))
                 show(done)
         return models
 
-    def _evaluate(self, model: Any, rows: np.ndarray) -> Evaluation:
+    def _trial_of(self, model: Any, rows: np.ndarray) -> Trial:
         data, units = self.data, self.plan.units
         weights, groups = (None if each is None else each[rows] for each in (data.weights, units))
-        given = {
-            "metric": self.metric,
-            "sample_weight": weights,
-            "groups": groups,
-            "positive": self.positive,
-        }
-        return evaluate(model, data.X[rows], data.y[rows], **given)
+        trial = Trial(model, data.X[rows], data.y[rows], weights, groups)
+        trial.truth = trial.truth.seeking(self.positive)
+        return trial
 
     def _seed_spread(self) -> float | None:
-        """Only an average shows its own. Any other model is refitted, if the table is small."""
-        is_large = len(self.plan.training) * self.data.X.width > _MOST_RESEEDED_CELLS
-        if self.result.seed_spread is not None or is_large or self.wishes.time_limit:
+        """Only an average shows its own. Any other model is fitted once more, given the time."""
+        if self.result.seed_spread is not None or self.wishes.time_limit:
             return self.result.seed_spread
-        others = (
-            blended(self._fitted(self.plan.training, step), self.winner.shares)
-            for step in range(1, _N_SEEDS)
-        )
-        scores = [
-            self.result.score,
-            *(self._evaluate(model, self.plan.test).score for model in others),
-        ]
-        return float(np.std(scores, ddof=1))
+        other = blended(self._fitted(self.plan.training, seed_step=1), self.winner.shares)
+        return spread_between(self._trial, self._trial_of(other, self.plan.test), self.metric)
 
     def _rule(self) -> Rule | None:
         if self.wishes.budget is None and self.wishes.threshold is None:
@@ -188,7 +177,8 @@ class Study:
             return "", None  # the rows are in the order of their classes
         if np.ptp(self.truth.y[earlier]) == 0:
             return "", None
-        return found[0], self._evaluate(blended(self._fitted(earlier), self.winner.shares), later)
+        model = blended(self._fitted(earlier), self.winner.shares)
+        return found[0], evaluate_trial(self._trial_of(model, later), self.metric)
 
     @property
     def rests_on_forward(self) -> bool:
@@ -206,7 +196,11 @@ class Study:
 
     def _importance(self) -> Importance:
         """In the winner, or in the blend's largest member."""
-        data, rows = self.data, self.plan.test[:: len(self.plan.test) // _MOST_EXPLAINED + 1]
+        n_trees = getattr(self.members[0], "n_iter_", 1) * getattr(
+            self.members[0], "n_trees_per_iteration_", 1
+        )
+        most = np.clip(_EXPLAINING_WALKS // n_trees, _FEWEST_EXPLAINED, _MOST_EXPLAINED)
+        data, rows = self.data, self.plan.test[:: len(self.plan.test) // most + 1]
         dates = {
             column.name: column.feature_names for column in data.columns if column.kind == DATE
         }
@@ -230,11 +224,7 @@ class Study:
         """The winner, refitted on all rows."""
         data, rows = self.data, np.append(self.choice.scored, self.plan.test)
         members = self._fitted(np.arange(len(data.y)))
-        tested = self.truth.widened(
-            self.test_answers.reshape(len(self.plan.test), -1),
-            getattr(self.tested, "classes_", None),
-        )
-        answers = np.vstack([self.winner.answers[:, 0], tested])
+        answers = np.vstack([self.winner.answers, self._trial.full_answers])[:, 0]
         if data.task == CLASSIFICATION:
             calibration = own_shares(answers, self.truth.y[rows])
         else:

@@ -10,7 +10,7 @@ demo: $(VENV)/.installed
 	$(BIN)/weald fit examples/penguins.csv --target species --report report.html
 
 test: lint
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -m kernels
 	PYTHONPATH=tests/sklearn_suite $(BIN)/pytest -q -p swap -c tests/sklearn_suite/pytest.ini \
 		--pyargs sklearn.tree.tests.test_tree sklearn.tree.tests.test_monotonic_tree \

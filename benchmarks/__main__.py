@@ -5,6 +5,7 @@ from pathlib import Path
 
 from benchmarks import (
     assessment,
+    cluster,
     command,
     explanations,
     files,
@@ -13,7 +14,9 @@ from benchmarks import (
     histograms,
     paths,
     rounds,
+    scaling,
     simulations,
+    wide,
 )
 from benchmarks.tables import large_tables, load_tables
 from weald.threads import thread_count
@@ -38,12 +41,20 @@ SUITES = {
     "exports": (files.run_exports, False),
     "command": (command.run, False),
     "streaming": (lambda *_: command.run_streaming(), False),
+    "shapes": (lambda _, n: wide.run_shapes(args.shapes, args.sizes, n), False),
+    "calls": (lambda _, n: wide.run_calls(args.sizes, n), False),
+    "scaling": (lambda *_: scaling.run(), False),
+    "cluster": (lambda *_: cluster.run_speed(), False),
+    "traffic": (lambda *_: cluster.run_traffic(), False),
+    "beyond-memory": (lambda *_: cluster.run_beyond_memory(), False),
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("--data", type=Path, help="a folder of Parquet tables; else generated ones")
     parser.add_argument("--tables", nargs="+", default=[], help="only these")
+    parser.add_argument("--shapes", nargs="+", choices=wide.SHAPES, default=[], help="only these")
+    parser.add_argument("--sizes", nargs="+", type=int, choices=wide.SIZES, default=[*wide.SIZES])
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
     parser.add_argument("--threads", type=int, default=thread_count(None))
     args = parser.parse_args()

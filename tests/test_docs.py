@@ -1,6 +1,7 @@
 """The manual's programs run."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -25,3 +26,8 @@ def test_a_page_runs_and_prints_what_it_shows(page, tmp_path, monkeypatch, capsy
         exec(program, names)
         printed = capsys.readouterr().out
         assert not shown or printed == shown
+
+
+def test_the_api_reference_follows_the_code():
+    page = runpy.run_path(ROOT / "docs" / "make_api.py")["page"]()
+    assert (ROOT / "docs" / "api.md").read_text("utf-8") == page, "run docs/make_api.py"

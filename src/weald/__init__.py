@@ -36,8 +36,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"weald.{_HOMES[name]}"), name)
-    if name == "plot":
-        return import_module("weald.plot")
+    if name in ("dask", "plot"):
+        return import_module(f"weald.{name}")
     if name == "__all__":
         return [
             *import_module("weald.estimators").__all__,

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from weald.assess.evaluation import evaluate
@@ -15,10 +14,10 @@ from weald.cli.formats import STANDARD_STREAM
 from weald.cli.summary import scores_of
 from weald.export.atomic import replacing
 from weald.export.file import load
-from weald.tabular.checks import rule_results
+from weald.tabular.checks import count_totals, rule_results
 from weald.tabular.columns import CATEGORY, NUMBER, Column
-from weald.tabular.dataset import known_targets
-from weald.tabular.model import CLASSIFICATION, COUNT, REGRESSION, TableModel, positive_numbers
+from weald.tabular.dataset import known_targets, rates_and_weights
+from weald.tabular.model import CLASSIFICATION, COUNT, REGRESSION, TableModel
 from weald.tabular.sheet import Sheet
 from weald.tabular.study import POISSON
 
@@ -117,15 +116,13 @@ def scored(
 ) -> dict[str, Any]:
     n_read, classes = len(sheet.cells), model.classes_ if model.task == CLASSIFICATION else None
     rows, y = known_targets(model.target, sheet, classes)
-    sheet = sheet.take(rows)
-    X, exposures = model.features(sheet), model.exposures(sheet)
-    weights = (
-        None
-        if weight is None
-        else positive_numbers(Column(weight, NUMBER), sheet, may_be_zero=True)
+    if not len(rows):
+        raise ValueError(f"No row has a value of {model.target.name!r}.")
+    X, weighing = (
+        model.features(sheet := sheet.take(rows)),
+        Column(weight, NUMBER) if weight else None,
     )
-    if model.exposure is not None:
-        y, weights = y / exposures, np.asarray(exposures) * (1 if weights is None else weights)
+    y, exposures, weights = rates_and_weights(sheet, y, model.exposure, weighing)
     result = evaluate(
         model.estimator,
         X,
@@ -145,6 +142,5 @@ def scored(
         decisions = model.decide(model.estimator.predict_proba(X))
         found["rule"] = rule_results(rule, decisions == rule.positive, y == rule.positive)
     if model.task == COUNT:
-        counts = model.estimator.predict(X) * exposures
-        found["totals"] = {"predicted": counts.sum(), "actual": (y * exposures).sum()}
+        found["totals"] = count_totals(model.estimator.predict(X), y, exposures)
     return found

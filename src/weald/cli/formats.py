@@ -52,8 +52,12 @@ def as_plain_file(path: Path) -> Iterator[Path]:
         yield path
 
 
+def scan_parquet(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path, glob=False).select(pl.exclude(_ROW_INDEX))
+
+
 def parquet_sheets(path: Path) -> Iterator[Sheet]:
-    table = pl.scan_parquet(path, glob=False).select(pl.exclude(_ROW_INDEX))
+    table = scan_parquet(path)
     n_rows, size = (
         table.select(pl.len()).collect().item(),
         max(_BATCH_CELLS // len(table.collect_schema()), 20_000),

@@ -1,6 +1,7 @@
 """The command line. Heavy imports wait until a command runs."""
 
 import contextlib
+import importlib.util
 import json
 import sys
 import warnings
@@ -80,6 +81,14 @@ def fit(
     time_limit: Annotated[
         float | None, option("Aim to be done by then.", _MODEL, "SECONDS", min=0.1)
     ] = None,
+    scheduler: Annotated[
+        str | None,
+        option(
+            "Fit --model on this Dask cluster; TABLE is a folder of Parquet files.",
+            _MODEL,
+            "ADDRESS",
+        ),
+    ] = None,
     positive: Annotated[str | None, option("The class to look for.", _RULE, "LABEL")] = None,
     budget: Annotated[str | None, option("Flag this share of the rows.", _RULE, "N%")] = None,
     threshold: Annotated[
@@ -93,9 +102,14 @@ def fit(
     dates: o.DateOrder = None,
 ) -> None:
     """Choose a model for a table, test it once, and say how far its score can be trusted."""
-    with _plain_errors() as caught:
+    with _plain_errors() as caught, contextlib.ExitStack() as connections:
         for is_at_odds, words in (
             (param and not model, "--param needs --model"),
+            (scheduler and not model, "--scheduler needs --model"),
+            (
+                scheduler and (group or split or time or test or time_limit or budget),
+                "--scheduler takes no --group, --split, --time, --test, --time-limit or --budget",
+            ),
             (split and test, "--split and --test both choose the test rows; pass one"),
             (
                 budget and threshold is not None,
@@ -107,9 +121,9 @@ def fit(
                 raise ValueError(f"{words}.")
         o.check_outputs([out, report], [table, test])
         from weald.cli import summary
-        from weald.cli.tables import Layout, TableFile, stacked
+        from weald.cli.tables import Layout, TableFile, dataset_of
         from weald.export.atomic import replacing
-        from weald.tabular.dataset import Roles, read_dataset
+        from weald.tabular.dataset import Roles
         from weald.tabular.spelling import Style
         from weald.tabular.study import Study, Wishes
 
@@ -137,14 +151,19 @@ def fit(
             threshold,
             sys.stderr.isatty(),
         )
-        layout = Layout(encoding, sheet, not no_header, skip_ragged)
-        files = [TableFile(path, layout, [target]) for path in (table, test) if path is not None]
-        sheets = [file.whole() for file in files]
-        data = read_dataset(
-            stacked(*sheets) if test else sheets[0], roles, len(sheets[1].cells) if test else 0
-        )
-        del sheets
-        study = Study(data, wishes)
+        files = []
+        if scheduler:
+            if importlib.util.find_spec("distributed") is None:
+                raise ValueError("--scheduler needs Dask: install weald with its extra `dask`.")
+            from weald.cli.cluster import cluster_study
+
+            study = connections.enter_context(cluster_study(scheduler, table, roles, wishes))
+        else:
+            layout = Layout(encoding, sheet, not no_header, skip_ragged)
+            files = [
+                TableFile(path, layout, [target]) for path in (table, test) if path is not None
+            ]
+            study = Study(dataset_of(files, roles), wishes)
         if out is not None:
             study.table_model().save(out)
         notes = [note for file in files for note in file.notes]

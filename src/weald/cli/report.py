@@ -73,6 +73,8 @@ def _table(rows: list[list[Any]]) -> str:
 
 def _candidates(study: Study) -> str:
     choice, name = study.choice, study.choosing_metric.name
+    if not len(choice.scored):
+        return as_html(["One model was fitted, as asked."])
     rows = [[each.score, each.family, each.description] for each in choice.candidates]
     words = (
         f"Each was scored on {len(choice.scored):,} training rows that it was not fitted on; "
@@ -87,7 +89,7 @@ def _candidates(study: Study) -> str:
 
 def _stability(study: Study, X: Any, y: np.ndarray) -> str:
     spread = study.result.seed_spread
-    words = "The spread between seeds was not measured, since it would take several more fits."
+    words = "The spread between seeds was not measured, since of the time limit."
     if spread is not None:
         words = f"Under another seed the score would move by about {cell(spread)}."
     averages = [

@@ -7,7 +7,7 @@ import numpy as np
 
 from weald.assess.evaluation import Evaluation
 from weald.assess.printing import cell
-from weald.tabular.checks import rule_results
+from weald.tabular.checks import count_totals, rule_results
 from weald.tabular.columns import IGNORED
 from weald.tabular.model import COUNT
 from weald.tabular.study import Study
@@ -29,7 +29,7 @@ def findings(study: Study, notes: list[str], saved: str | None) -> dict[str, Any
         "target": data.target.name,
         "target_read_as": data.reading,
         "rows": data.n_read,
-        "rows_without_target": data.n_read - len(data.y),
+        "rows_without_target": data.n_read - study.n_labelled,
         "columns": {column.name: column.kind for column in data.columns},
         "ignored": {
             column.name: column.reason for column in data.columns if column.kind == IGNORED
@@ -37,7 +37,7 @@ def findings(study: Study, notes: list[str], saved: str | None) -> dict[str, Any
         "model": study.winner.family,
         "parameters": study.winner.description,
         "candidates": len(study.choice.candidates),
-        "training_rows": len(plan.training),
+        "training_rows": study.n_training,
         "test_rows_are": plan.how,
         **scores_of(study.result),
         "verdict": study.verdict,
@@ -56,15 +56,14 @@ def findings(study: Study, notes: list[str], saved: str | None) -> dict[str, Any
         is_flagged = study.test_answers[:, study.truth.positive] >= rule.threshold
         found["rule"] = rule_results(rule, is_flagged, data.y[plan.test] == rule.positive)
     if data.task == COUNT:
-        exposures = 1.0 if data.exposures is None else data.exposures[plan.test]
-        pair = {"predicted": study.test_answers, "actual": data.y[plan.test]}
-        found["totals"] = {name: float((rates * exposures).sum()) for name, rates in pair.items()}
+        exposures = None if data.exposures is None else data.exposures[plan.test]
+        found["totals"] = count_totals(study.test_answers, data.y[plan.test], exposures)
     notes = [*notes, *study.notes]
     notes += [
         f"{name!r} alone all but gives the target away. If it is not known in advance, --drop it."
         for name in study.giveaways
     ]
-    if plan.units is not None and data.groups is None and plan.how == "drawn at random":
+    if plan.units is not None and plan.how == "drawn at random" and study.n_labelled == len(data.y):
         notes.append(
             f"{len(plan.units) - plan.units.max() - 1:,} rows repeat others, and stayed "
             f"on their side of each split."

@@ -19,6 +19,7 @@ from weald.cli.formats import (
     text_records,
     workbook_records,
 )
+from weald.tabular.dataset import Dataset, Roles, read_dataset
 from weald.tabular.sheet import Sheet, folded
 
 
@@ -188,7 +189,15 @@ class TableFile:
         return ~(is_repeat | is_ragged)
 
 
-def stacked(training: Sheet, test: Sheet) -> Sheet:
+def dataset_of(files: list[TableFile], roles: Roles) -> Dataset:
+    """A second file holds the test rows."""
+    first, *tests = (file.whole() for file in files)
+    if not tests:
+        return read_dataset(first, roles)
+    return read_dataset(_stacked(first, tests[0]), roles, len(tests[0].cells))
+
+
+def _stacked(training: Sheet, test: Sheet) -> Sheet:
     """One sheet, so that both are read in one way."""
     try:
         below = pl.DataFrame([test[name].rename(name) for name in training.cells.columns])

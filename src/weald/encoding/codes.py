@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
+from weald.encoding.sketches import Bins
 from weald.kernels.bins import Binner, bin_columns
 from weald.kernels.ranks import Block, group_twins, rank_columns
 from weald.kernels.state import Table
@@ -53,15 +54,28 @@ def encode(
     blocks = (_encode_sparse if issparse(X) else _encode_dense)(X, table, most_bins, crew)
     if by_row and not table.is_sparse:
         _copy_by_row(table, crew)
+    _set_values(table, [block.n_values for block in blocks], blocks, max_bins is not None)
+    return table
 
+
+def table_of_bins(
+    codes: np.ndarray, n_rows: int, bins: list[Bins], is_categorical: np.ndarray
+) -> Table:
+    """`codes` run through one column after another, and end in spare bytes."""
+    table = Table(n_rows=n_rows, n_columns=len(bins), is_categorical=is_categorical.view(np.uint8))
+    table.width, table.by_column = codes.itemsize, codes.view(np.uint8)
+    _set_values(table, [[len(each.values) for each in bins]], bins, True)
+    return table
+
+
+def _set_values(table: Table, n_values: list[Any], parts: list[Any], is_binned: bool) -> None:
     # Codes count from 1, so each column starts at its predecessor's last value.
-    table.value_starts = np.cumsum(np.concatenate([[0], *(block.n_values for block in blocks)]))
+    table.value_starts = np.cumsum(np.concatenate([[0], *n_values]))
     if table.value_starts[-1] > MOST_VALUES:
         raise ValueError(f"The columns of X have over {MOST_VALUES:,} values in all; set max_bins.")
-    table.values = np.concatenate([[np.nan], *(block.values for block in blocks)])
-    if max_bins is not None:
-        table.edges = np.concatenate([[np.nan], *(block.edges for block in blocks)])
-    return table
+    table.values = np.concatenate([[np.nan], *(part.values for part in parts)])
+    if is_binned:
+        table.edges = np.concatenate([[np.nan], *(part.edges for part in parts)])
 
 
 def _is_mostly_zeros(X: np.ndarray) -> bool:

@@ -26,12 +26,17 @@ class _Bundle(NamedTuple):
     examples: np.ndarray  # a row of each cell
 
 
-def lay_out(table: Table, fewest_rows: int, n_workers: int, crew: Crew) -> Layout:
-    """Sparse columns that could not give a leaf its `fewest_rows` are left out."""
+def lay_out(
+    table: Table, fewest_rows: int, n_workers: int, crew: Crew, is_pooled: bool = False
+) -> Layout:
+    """Sparse columns that could not give a leaf its `fewest_rows` are left out.
+
+    Histograms that are pooled across machines must not depend on the rows, so nothing is bundled.
+    """
     n_codes = np.diff(table.value_starts) + 1
     is_listed = (n_codes > _MOST_CODES) | bool(table.is_sparse)
     bundles, bundled_cells = (
-        ([], np.empty(0, np.uint8)) if table.is_sparse else _bundle(table, n_codes)
+        ([], np.empty(0, np.uint8)) if table.is_sparse or is_pooled else _bundle(table, n_codes)
     )
     is_plain = ~is_listed
     if table.is_sparse:
@@ -53,7 +58,7 @@ def lay_out(table: Table, fewest_rows: int, n_workers: int, crew: Crew) -> Layou
 
     n_in_strips = len(sources) - is_listed.sum()
     is_tall = table.n_rows > _ROWS_A_MERGED_CELL * layout.n_cells
-    layout.by_shard = by_shard = bool((is_tall and n_workers > 1) or is_listed.any())
+    layout.by_shard = by_shard = bool((is_tall and n_workers > 1) or is_listed.any() or is_pooled)
     strip_starts = _cut_into_strips(
         cell_starts[: n_in_strips + 1],
         _SHARD_STRIP if is_tall else _TASK_STRIP,

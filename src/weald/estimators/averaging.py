@@ -78,6 +78,7 @@ class Averaging(HasMembers, Model):
     )
     _is_ensemble = True
     _caches = "_members", "_packed_members", "_hard_votes", "_samples"
+    _first_member: ClassVar[int] = 0  # on a cluster, other workers grow those before
 
     bootstrap: bool = True
     max_samples: float | None = None
@@ -94,7 +95,7 @@ class Averaging(HasMembers, Model):
             raise ValueError("Out of bag estimation only available if bootstrap=True")
         if not (self.warm_start and self.__sklearn_is_fitted__()):
             self._forget(*self._caches, "_ensemble")
-            self._seed, self._n_seeds = self._draw_seed(), 0
+            self._seed, self._n_seeds = self._draw_seed(), self._first_member
             self._draws: list[Draw] = []
             return False
         self._fitted_draws()  # which follows edits to the members
@@ -108,20 +109,25 @@ class Averaging(HasMembers, Model):
             warnings.warn(message, UserWarning, stacklevel=5)
         return True
 
-    def _bags(self, data: TrainingSet, weights: np.ndarray | None) -> Bags:
-        n_rows = n_draws = data.n_rows
+    def _n_draws(self, n_given: int, n_rows: int, weight: float | None) -> int:
+        """`n_rows` of those given have any weight. If they are drawn by it, `weight` is the sum."""
+        n_draws = n_rows
         if self.max_samples is not None:
-            total = n_rows if weights is None or not self.bootstrap else round(weights.sum(), 6)
+            total = n_rows if weight is None or not self.bootstrap else round(weight, 6)
             total = min(max(total, n_rows), _MOST_DRAWS_A_ROW * n_rows)
             n_draws = as_count(self.max_samples, total)
-        if not self.bootstrap and n_draws > len(data.target.values):
+        if not self.bootstrap and n_draws > n_given:
             raise ValueError(
-                f"max_samples={n_draws} must be <= n_samples={len(data.target.values)} to be able "
+                f"max_samples={n_draws} must be <= n_samples={n_given} to be able "
                 "to sample without replacement."
             )
         if n_draws >= 2**31:
             raise ValueError(f"max_samples comes to {n_draws:,} draws; the limit is 2**31 - 1.")
-        n_draws = n_draws if self.bootstrap else min(n_draws, n_rows)
+        return n_draws if self.bootstrap else min(n_draws, n_rows)
+
+    def _bags(self, data: TrainingSet, weights: np.ndarray | None) -> Bags:
+        n_rows, weight = data.n_rows, None if weights is None else weights.sum()
+        n_draws = self._n_draws(len(data.target.values), n_rows, weight)
         bags = Bags(n_rows, n_draws, bool(self.bootstrap), weights, data.rows, data.kept_groups)
         if bags.leaves_rows_out and bags.groups is not None and not bags.groups.any():
             raise ValueError("All rows are in one group, so there is nothing to draw from.")

@@ -32,6 +32,13 @@ class Given(NamedTuple):
     groups: Any
 
 
+class Numbers(NamedTuple):
+    """Stands for X in a fit, once it has been read under a schema."""
+
+    schema: Schema
+    numbers: np.ndarray
+
+
 class TrainingSet(NamedTuple):
     X: Any
     target: Target
@@ -193,9 +200,15 @@ class Model(BaseEstimator):
 
         A fit that `goes_on` adds trees.
         """
+        class_weight = getattr(tree, "class_weight", None)
+        if type(given.X) is Numbers:
+            self._set_schema(given.X.schema)
+            return self._remember(
+                self._read_rows(given.X.numbers, given, class_weight, False), False
+            )
         source, chosen = as_source(given.X), tree.categorical_features
         self._check_columns(source, reset=not goes_on)
-        data = self._read_rows(source, given, getattr(tree, "class_weight", None), goes_on)
+        data = self._read_rows(source, given, class_weight, goes_on)
         schema, numbers = recall(
             given.X,
             ("schema", chosen, data.rows),

@@ -76,12 +76,13 @@ class Boosting(Model):
                     f"With warm_start, loss={self.loss!r} cannot follow the earlier loss: it fits "
                     f"{loss.scale}, and the trees so far fit {self._loss.scale}."
                 )
+            self._loss: Loss = loss
         else:
-            self._constant = loss.best_constant(
-                training.kept(training.target.values), _scaled(training.weights)
-            )
-            self._baseline = loss.link(self._constant)
-        self._loss: Loss = loss
+            self._start_from(loss, training.kept(training.target.values), _scaled(training.weights))
+
+    def _start_from(self, loss: Loss, y: np.ndarray, weights: np.ndarray | None) -> None:
+        self._loss, self._constant = loss, loss.best_constant(y, weights)
+        self._baseline = loss.link(self._constant)
 
     def _boost(
         self,
@@ -92,8 +93,7 @@ class Boosting(Model):
     ) -> None:
         """`parts` are the rows to fit and any to watch, each with their scores without trees."""
         crew, training = self._crew(), parts[0][0]
-        rounds = range(len(self._rates), getattr(self, self._rounds_name))
-        if not rounds:
+        if not self._rounds_left:
             return
         kind = HistogramProblem if restraints else ResidualProblem
         problem = pose_problem(
@@ -105,19 +105,23 @@ class Boosting(Model):
             if data is not training:
                 table = encoded(data, self._schema, None, crew, by_row=False)
                 weights = np.empty(0) if data.weights is None else _scaled(data.weights)
-            if rounds.start:
+            if len(self._rates):
                 raw = add_leaves(self._predicting_trees(), data.kept(data.X), raw, crew)
             samples.append(Sample(table, data.kept(data.target.values), weights, raw))
 
-        schedule = Schedule(
-            self._seed,
-            rounds,
-            self.learning_rate,
-            self.subsample,
-            watcher.keeps_losses,
-            training.kept_groups,
-        )
-        booster = Booster(problem, self._loss, samples, schedule, restraints, crew)
+        schedule = self._schedule(watcher, training.kept_groups)
+        self._run_rounds(Booster(problem, self._loss, samples, schedule, restraints, crew), watcher)
+
+    @property
+    def _rounds_left(self) -> range:
+        return range(len(self._rates), getattr(self, self._rounds_name))
+
+    def _schedule(self, watcher: Watcher, groups: np.ndarray | None) -> Schedule:
+        pace = self._rounds_left, self.learning_rate, self.subsample
+        return Schedule(self._seed, *pace, watcher.keeps_losses, groups)
+
+    def _run_rounds(self, booster: Booster, watcher: Watcher) -> None:
+        rounds = self._rounds_left
         self._earlier = [self._ensemble] if rounds.start else []
         with (
             booster.working(),

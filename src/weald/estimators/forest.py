@@ -39,17 +39,17 @@ class Forest(Averaging, TreeShape):
         self._fit_atomically(Given(X, y, sample_weight, groups))
         return self
 
-    def _fit(self, given: Given) -> None:
+    def _engine_tree(self) -> SingleTree:
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError(
                 "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
                 "`bootstrap=True` or set `max_sample=None`."
             )
-        goes_on, tree, class_weight = (
-            self._goes_on(),
-            self.estimator,
-            self.__dict__.get("class_weight"),
-        )
+        return self.estimator
+
+    def _fit(self, given: Given) -> None:
+        tree, goes_on = self._engine_tree(), self._goes_on()
+        class_weight = self.__dict__.get("class_weight")
         if self.warm_start and isinstance(class_weight, str):
             message = "With warm_start, balanced class weights follow each fit's own rows."
             warnings.warn(message, UserWarning, stacklevel=4)

@@ -61,10 +61,16 @@ def pose_problem(
     target = Target(data.kept(data.target.values), data.target.classes)
     if tree.criterion == "poisson":
         _check_counts(target.values)
-    signs = _signs(tree.monotonic_cst, target, schema)
-    leaf_rows = min(as_count(tree.min_samples_leaf, data.n_rows, math.ceil), UNLIMITED)
-    split_rows = min(as_count(tree.min_samples_split, data.n_rows, math.ceil), UNLIMITED)
-    limits = Limits(
+    signs = signs_of(tree.monotonic_cst, target, schema)
+    limits = limits_of(tree, data.n_rows, n_usable_columns)
+    table = encoded(data, schema, tree.max_bins, crew, kind.reads_rows)
+    return kind(table, target, copy_weights, limits, signs)
+
+
+def limits_of(tree: TreeShape, n_rows: int, n_usable_columns: int) -> Limits:
+    leaf_rows = min(as_count(tree.min_samples_leaf, n_rows, math.ceil), UNLIMITED)
+    split_rows = min(as_count(tree.min_samples_split, n_rows, math.ceil), UNLIMITED)
+    return Limits(
         criterion=CRITERIA[tree.criterion],
         random_cuts=tree.splitter == "random",
         max_features=min(candidate_count(tree, n_usable_columns), n_usable_columns),
@@ -76,8 +82,6 @@ def pose_problem(
         min_decrease=tree.min_impurity_decrease,
         prune_below=tree.ccp_alpha,
     )
-    table = encoded(data, schema, tree.max_bins, crew, kind.reads_rows)
-    return kind(table, target, copy_weights, limits, signs)
 
 
 def encoded(
@@ -102,7 +106,7 @@ def _check_counts(y: np.ndarray) -> None:
         )
 
 
-def _signs(monotonic_cst: Any, target: Target, schema: Schema) -> np.ndarray:
+def signs_of(monotonic_cst: Any, target: Target, schema: Schema) -> np.ndarray:
     if monotonic_cst is None:
         return np.empty(0)
     if target.n_columns > 1:

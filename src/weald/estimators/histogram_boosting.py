@@ -51,7 +51,7 @@ _TREE_NAMES = (
 )
 
 
-class _Stopper(Watcher):
+class Stopper(Watcher):
     """Scores each round, the higher the better. Item 0 of each list is the score without trees."""
 
     def __init__(self, model: "HistGradientBoosting", parts: list[tuple[Any, TrainingSet]]) -> None:
@@ -209,9 +209,7 @@ class HistGradientBoosting(Boosting):
         parts = [(X, data)]
         if X_val is not None or y_val is not None:
             parts.append((X_val, self._read_validation_set(X_val, y_val, weights_val)))
-        self.do_early_stopping_ = bool(self.early_stopping)
-        if self.early_stopping == "auto":
-            self.do_early_stopping_ = data.n_rows > _MOST_ROWS_UNWATCHED or len(parts) > 1
+        self._choose_stopping(data.n_rows, len(parts) > 1)
         if self.do_early_stopping_ and len(parts) == 1 and self.validation_fraction is not None:
             # Drawn as scikit-learn draws it, so that both watch the same rows.
             seed = np.random.RandomState(self._seed).randint(2**32 - 1, dtype=np.uint64)
@@ -224,11 +222,21 @@ class HistGradientBoosting(Boosting):
         if not goes_on:
             self.train_score_, self.validation_score_ = np.empty(0), np.empty(0)
 
-        tree = DecisionTreeRegressor(**{name: getattr(self, name) for name in _TREE_NAMES.split()})
-        restraints = Restraints(self.l2_regularization, self.max_features, *self._interactions())
-        stopper = _Stopper(self, parts)
+        stopper = Stopper(self, parts)
         starts = [(part, self._first_scores(None, part.n_rows)) for _, part in parts]
-        self._boost(tree, restraints, starts, stopper)
+        self._boost(*self._tree_rules(), starts, stopper)
+        self._keep_best_rounds(stopper)
+
+    def _choose_stopping(self, n_rows: int, has_validation: bool) -> None:
+        self.do_early_stopping_ = bool(self.early_stopping)
+        if self.early_stopping == "auto":
+            self.do_early_stopping_ = n_rows > _MOST_ROWS_UNWATCHED or has_validation
+
+    def _tree_rules(self) -> tuple[DecisionTreeRegressor, Restraints]:
+        tree = DecisionTreeRegressor(**{name: getattr(self, name) for name in _TREE_NAMES.split()})
+        return tree, Restraints(self.l2_regularization, self.max_features, *self._interactions())
+
+    def _keep_best_rounds(self, stopper: Stopper) -> None:
         if stopper.is_on and len(self._rates) > stopper.first_round:
             n_kept = _best_round(stopper.deciding, stopper.first_round)
             self._ensemble = self._ensemble.part(

@@ -65,7 +65,7 @@ def split_like(splits: Sequence[Split], rows: np.ndarray, size: float) -> Split 
     fitted, watched = (rows[np.isin(rows, part)] for part in splits[0])
     if len(splits) == 1 and len(fitted) and len(watched):
         return fitted, watched
-    n_watched = _count(size, len(rows))
+    n_watched = count_watched(size, len(rows))
     if _run_forward(splits):
         fitted, watched = np.split(np.sort(rows), [-n_watched])
         gap = min(scored.min() - earlier.max() for earlier, scored in splits)
@@ -80,7 +80,7 @@ def split_like(splits: Sequence[Split], rows: np.ndarray, size: float) -> Split 
     return (rows[~is_watched], rows[is_watched]) if is_watched.any() else None
 
 
-def _count(size: float, n_rows: int) -> int:
+def count_watched(size: float, n_rows: int) -> int:
     n_watched = int(size) if isinstance(size, Integral) else int(np.ceil(size * n_rows))
     if not 0 < n_watched < n_rows:
         raise ValueError(f"validation_fraction={size} cannot be taken from {n_rows} rows.")
@@ -94,7 +94,7 @@ def _split_groups(rows: np.ndarray, groups: np.ndarray, size: float, seed: int) 
     if len(order) < 2:
         raise ValueError("Early stopping needs at least two groups.")
     order = order[np.argsort(2 * sizes[order] > len(rows), kind="stable")][:-1]
-    n_drawn = np.searchsorted(np.cumsum(sizes[order]), _count(size, len(rows))) + 1
+    n_drawn = np.searchsorted(np.cumsum(sizes[order]), count_watched(size, len(rows))) + 1
     is_watched = np.isin(groups, order[:n_drawn])
     return rows[~is_watched], rows[is_watched]
 
@@ -105,7 +105,7 @@ def _split_classes(rows: np.ndarray, y: np.ndarray | None, size: float, seed: in
     if y is not None:
         is_alone = (np.bincount(labels := y[rows].astype(np.intp)) == 1)[labels]
         alone, rows, strata = rows[is_alone], rows[~is_alone], labels[~is_alone]
-    n_fewer = min(n_watched := _count(size, len(rows)), len(rows) - n_watched)
+    n_fewer = min(n_watched := count_watched(size, len(rows)), len(rows) - n_watched)
     if strata is not None and n_fewer < np.count_nonzero(np.bincount(strata)):
         strata = None
     fitted, watched = train_test_split(rows, test_size=size, stratify=strata, random_state=seed)

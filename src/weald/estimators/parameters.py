@@ -202,7 +202,7 @@ def as_count(size: Any, total: float, rounding: Callable[[float], int] = int) ->
 
 
 @functools.cache
-def _rules(estimator_type: type) -> dict[str, Parameter]:
+def rules_of(estimator_type: type) -> dict[str, Parameter]:
     """A class's `_parameters` replace the shared entries of the same name."""
     rules = dict(PARAMETERS)
     for base in reversed(estimator_type.__mro__):
@@ -218,12 +218,12 @@ def described(name: str, text: str, *options: Option) -> dict[str, Parameter]:
     return {name: Parameter(list(options), text)}
 
 
-def _allowed(parameter: Parameter) -> str:
+def allowed_values(parameter: Parameter) -> str:
     return " or ".join(option.text for option in parameter.options)
 
 
 def check_parameters(estimator: Any) -> None:
-    rules = _rules(type(estimator))  # type: ignore[arg-type]
+    rules = rules_of(type(estimator))  # type: ignore[arg-type]
     for name in sorted(
         rules.keys() & estimator.__dataclass_fields__.keys() & vars(estimator).keys()
     ):
@@ -231,7 +231,7 @@ def check_parameters(estimator: Any) -> None:
         if not any(option.accepts(value) for option in rules[name].options):
             raise BadArgument(
                 f"The {name!r} parameter of {type(estimator).__name__} must be "
-                f"{_allowed(rules[name])}. Got {value!r} instead."
+                f"{allowed_values(rules[name])}. Got {value!r} instead."
             )
 
 
@@ -240,9 +240,9 @@ def estimator(cls: Estimator) -> Estimator:
     """Make the class's annotated fields its parameters, and list them in its docstring."""
     summary = inspect.cleandoc(cls.__doc__ or "")
     dataclass(cls, kw_only=True, repr=False, eq=False)
-    rules, lines = _rules(cls), [summary, "", "Parameters", "----------"]
+    rules, lines = rules_of(cls), [summary, "", "Parameters", "----------"]
     for name, parameter in inspect.signature(cls).parameters.items():
-        lines.append(f"{name} : {_allowed(rules[name])}, default={parameter.default!r}")
+        lines.append(f"{name} : {allowed_values(rules[name])}, default={parameter.default!r}")
         lines.append(textwrap.indent(textwrap.fill(rules[name].text, 84), "    ") + "\n")
     inherited = [vars(base).get("_attributes_text", "") for base in reversed(cls.__mro__)]
     lines += ["Attributes", "----------", *(inspect.cleandoc(text) for text in inherited if text)]

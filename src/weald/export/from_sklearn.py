@@ -25,12 +25,11 @@ from weald.export.to_sklearn import BITSET_SPLIT
 from weald.kernels.fitted import CLASS_LEAF, NUMBER_LEAF, SPARE_COLUMNS, VECTOR_LEAF
 from weald.kernels.linking import preorder
 from weald.training.losses import EPSILON, Loss
-from weald.training.sampling import Bags
+from weald.training.sampling import UNKNOWN_BAGS
 from weald.trees.ensemble import Ensemble, join
 from weald.trees.loose import COUNTED, level_set, linked
 
 _OURS = {theirs: getattr(weald.estimators, name) for name, theirs in THEIRS.items()}
-_UNKNOWN_BAGS = Bags(0, 0, False)
 
 
 class _Nodes(NamedTuple):
@@ -260,7 +259,7 @@ def _take_members(ours: Any, model: Any) -> None:
         return
     ours._seed, ours._n_seeds = ours._draw_seed(), len(members)
     ours._draws = [
-        Draw(_UNKNOWN_BAGS, seed, None if columns is None else np.sort(columns), 0)
+        Draw(UNKNOWN_BAGS, seed, None if columns is None else np.sort(columns), 0)
         for seed, columns in zip(seeds.tolist(), drawn, strict=True)
     ]
 

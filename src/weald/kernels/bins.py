@@ -38,24 +38,49 @@ def midpoint(lower: float, upper: float) -> float:
 @kernel
 def bin_columns(block: Block, binner: Binner) -> None:
     """Give each cell the number of its bin, from 1. A bin stands for its middle value."""
-    n_written, is_end = 0, binner.is_end
+    n_written = 0
     for column in range(size_of(block.n_values)):
         values, edges = tail(block.values, n_written), tail(binner.edges, n_written)
         size, n_rows = _count_values(block, binner, column, values)
-        most = binner.most_bins[column]
-        for i in range(size):
-            is_end[i] = (size <= most) | (i == size - 1)
-        if size > most:
-            n_left = most - _end_at_far_gaps(binner, values, size, n_rows, (most + 1) // 4)
-            _end_by_rows(binner, size, n_rows, n_left)
-        n_bins = first = 0
-        for i in range(size):
-            if is_end[i]:
-                edges[n_bins] = midpoint(values[i], values[i + 1]) if i < size - 1 else math.inf
-                values[n_bins] = values[(first + i) >> 1]
-                n_bins, first = n_bins + 1, i + 1
+        n_bins = _choose_bins(binner, column, values, edges, size, n_rows)
         block.n_values[column], n_written = n_bins, n_written + n_bins
         _find_bins(block, column, edges, n_bins)
+
+
+@kernel
+def bin_counted(binner: Binner, values: Buffer[np.float64], n_rows: int) -> int:
+    """The bins of one column, from its distinct values and their `counts`. Returns their number."""
+    return _choose_bins(binner, 0, values, binner.edges, size_of(values), n_rows)
+
+
+@kernel
+def find_bins(block: Block, edges: Buffer[np.float64]) -> None:
+    """Give the cells of one column the numbers of their bins."""
+    _find_bins(block, 0, edges, size_of(edges))
+
+
+@inlined
+def _choose_bins(
+    binner: Binner,
+    column: int,
+    values: Buffer[np.float64],
+    edges: Buffer[np.float64],
+    size: int,
+    n_rows: int,
+) -> int:
+    is_end, most = binner.is_end, binner.most_bins[column]
+    for i in range(size):
+        is_end[i] = (size <= most) | (i == size - 1)
+    if size > most:
+        n_left = most - _end_at_far_gaps(binner, values, size, n_rows, (most + 1) // 4)
+        _end_by_rows(binner, size, n_rows, n_left)
+    n_bins = first = 0
+    for i in range(size):
+        if is_end[i]:
+            edges[n_bins] = midpoint(values[i], values[i + 1]) if i < size - 1 else math.inf
+            values[n_bins] = values[(first + i) >> 1]
+            n_bins, first = n_bins + 1, i + 1
+    return n_bins
 
 
 @inlined

@@ -1,7 +1,7 @@
 """Sending the rows of an encoded table through a tree, by parting lists of them.
 
-The rows fall into blocks that depend on nothing but their number, so that floating sums taken
-block by block do not depend on the threads. A shard is a run of blocks, and one task of a job.
+The rows fall into blocks that depend on the table alone, so that floating sums taken block by
+block do not depend on the threads. A shard is a run of blocks, and one task of a job.
 """
 
 import functools
@@ -53,7 +53,7 @@ class Rows(Struct):
     table: Table
     team: Shared[Team]
     n_blocks: int
-    block_size: int
+    block_starts: Buffer[np.int64]  # multiples of LANES, and then the end
     n_shards: int
     order: Buffer[np.int32]  # rising within each run
     spare: Buffer[np.int32]
@@ -80,7 +80,7 @@ def first_block(rows: Rows, shard: int) -> int:
 
 @inlined
 def block_start(rows: Rows, block: int) -> int:
-    return min(block * rows.block_size, rows.table.n_rows)
+    return rows.block_starts[block]
 
 
 @inlined

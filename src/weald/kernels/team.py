@@ -2,6 +2,9 @@
 
 One thread leads: it posts a job of numbered tasks, and all claim tasks until none is left. The
 leader waits only for tasks that were claimed, so a helper may come and go as it likes.
+
+On a cluster each machine has a team and its own rows. They all take the same steps, because they
+pool every sum over rows before they use it.
 """
 
 import numpy as np
@@ -25,6 +28,10 @@ class Team(Struct):
     signals: Buffer[np.int64]  # from FIRST_CLAIM on, the last job in which each task was claimed
     task: int  # the address of a kernel of (subject, task number, worker)
     subject: int
+    # On a cluster, the addresses of functions of (parts, their number, their distance, their size).
+    # They put the total of all machines' parts in the first, and clear the others.
+    pool_ints: int
+    pool_floats: int
 
 
 @inlined

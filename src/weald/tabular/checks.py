@@ -75,3 +75,11 @@ def rule_results(rule: Rule, is_flagged: np.ndarray, is_case: np.ndarray) -> dic
             f"{name}_interval": tuple(map(float, interval)),
         }
     return found
+
+
+def count_totals(
+    predicted: np.ndarray, y: np.ndarray, exposures: np.ndarray | None
+) -> dict[str, float]:
+    """From rates."""
+    pair, sizes = {"predicted": predicted, "actual": y}, 1.0 if exposures is None else exposures
+    return {name: float((rates * sizes).sum()) for name, rates in pair.items()}

@@ -66,7 +66,7 @@ def choose(
             score = float(scores_of(metric, answers, judged)[0])
             spent = time.monotonic() - began
             candidates.append(
-                Candidate(recipe.family, _described(model), [model], [1.0], answers, score, spent)
+                Candidate(recipe.family, described(model), [model], [1.0], answers, score, spent)
             )
     if len(candidates) > 1:
         candidates += _blend(candidates, metric, judged)
@@ -155,7 +155,7 @@ def _blend(candidates: list[Candidate], metric: Metric, truth: Truth) -> list[Ca
     ]
 
 
-def _described(model: Any) -> str:
+def described(model: Any) -> str:
     given, defaults = model.get_params(deep=False), type(model)().get_params(deep=False)
     quiet = {"random_state", "early_stopping", "n_iter_no_change", "l2_regularization"}
     changed = [

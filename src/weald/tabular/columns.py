@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from weald.tabular import spelling
@@ -124,8 +125,8 @@ def learn(
     return Column(name, CATEGORY), values if sheet.is_typed else spelling.one_spelling(text)
 
 
-def why_useless(column: Column, values: pl.Series) -> str:
-    """Empty if it may be of use."""
+def why_useless(column: Column, values: pl.Series, spacing: float) -> str:
+    """Empty if it may be of use. `values` may be a sample of one row in `spacing`."""
     n_filled = values.count()
     if n_filled == 0:
         return "it is empty"
@@ -134,13 +135,13 @@ def why_useless(column: Column, values: pl.Series) -> str:
         if head.min() < head.max() and (len(set(head)) < len(head) or (head % 1).any()):
             return ""
     n_distinct = values.drop_nulls().n_unique()
-    if n_distinct == 1 and n_filled == len(values):
+    if n_distinct == 1 and n_filled == len(values) and spacing == 1:
         return "it has one value"
     if column.kind == DATE or n_filled < _FEWEST_IDS or n_distinct < _NEARLY_ALL * n_filled:
         return ""
     if column.kind == NUMBER:
         numbers = values.drop_nulls().to_numpy()
-        is_count = n_distinct == n_filled and numbers.max() - numbers.min() < 1.1 * n_filled
+        is_count = n_distinct == n_filled and np.ptp(numbers) < 1.1 * n_filled * spacing
         if (numbers % 1).any() or not (is_count or _LIKE_AN_ID.search(column.name)):
             return ""
     return "it looks like an identifier"

@@ -1,6 +1,7 @@
 """A sheet as the rows, target and columns of a fit."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -50,6 +51,7 @@ class Dataset:
     reading: str  # of the target, in words
     columns: list[Column]
     exposure: Column | None
+    weight: Column | None
     n_read: int
     # Of the rows that have a target:
     X: pl.DataFrame
@@ -98,7 +100,11 @@ def read_dataset(sheet: Sheet, roles: Roles, n_test_rows: int = 0) -> Dataset:
         column = Column(other, IGNORED, reason=reasons.get(other, ""))
         if not column.reason:
             column, cells = learn(sheet, other, style, other in categories)
-        if not column.reason and other not in used and (reason := why_useless(column, cells)):
+        if (
+            not column.reason
+            and other not in used
+            and (reason := why_useless(column, cells, sheet.spacing))
+        ):
             column = Column(other, IGNORED, reason=reason)
         columns.append(column)
         features += column.features(cells) if column.kind != IGNORED else []
@@ -110,10 +116,7 @@ def read_dataset(sheet: Sheet, roles: Roles, n_test_rows: int = 0) -> Dataset:
     exposure, weight = (
         Column(sheet.find(c), NUMBER, style) if c else None for c in (roles.exposure, roles.weight)
     )
-    exposures = None if exposure is None else positive_numbers(exposure, sheet)
-    weights = None if weight is None else positive_numbers(weight, sheet, may_be_zero=True)
-    if exposures is not None:
-        values, weights = values / exposures, exposures if weights is None else exposures * weights
+    values, exposures, weights = rates_and_weights(sheet, values, exposure, weight)
     is_validation = None
     if roles.split:
         is_test, is_validation = _parts(sheet, roles.split)
@@ -127,6 +130,7 @@ def read_dataset(sheet: Sheet, roles: Roles, n_test_rows: int = 0) -> Dataset:
         reading,
         columns,
         exposure,
+        weight,
         n_read,
         pl.DataFrame(features),
         values,
@@ -137,6 +141,32 @@ def read_dataset(sheet: Sheet, roles: Roles, n_test_rows: int = 0) -> Dataset:
         is_test,
         is_validation,
     )
+
+
+def rates_and_weights(
+    sheet: Sheet, y: np.ndarray, exposure: Column | None, weight: Column | None
+) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+    """The targets over any exposures; those; and the weights times those."""
+    weights = None if weight is None else positive_numbers(weight, sheet, may_be_zero=True)
+    if exposure is None:
+        return y, None, weights
+    exposures = positive_numbers(exposure, sheet)
+    return y / exposures, exposures, exposures if weights is None else exposures * weights
+
+
+def rows_like(data: Dataset, sheet: Sheet) -> tuple[np.ndarray, pl.DataFrame, np.ndarray, Any]:
+    """Of more of the same typed table: the rows that have a target, and their X, y and weights."""
+    rows, y = known_targets(data.target, sheet, data.y if data.task == CLASSIFICATION else None)
+    if data.y.dtype.kind in "bi":
+        if (y % 1).any():
+            raise ValueError(
+                f"{data.target.name!r} is not all whole numbers; pass --task regression."
+            )
+        y = y.astype(data.y.dtype)
+    sheet, used = sheet.take(rows), (column for column in data.columns if column.kind != IGNORED)
+    X = pl.DataFrame([each for column in used for each in column.features(column.read(sheet))])
+    y, _, weights = rates_and_weights(sheet, y, data.exposure, data.weight)
+    return rows, X, y, weights
 
 
 def _read_target(y: pl.Series, sheet: Sheet, task: str | None) -> tuple[str, str, np.ndarray]:
@@ -186,8 +216,6 @@ def known_targets(
         y = y if sheet.is_typed else without_blanks(y)
         y = spelled_as(y, classes.tolist())
     rows = np.flatnonzero(y.fill_nan(None).is_not_null() if y.dtype.is_float() else y.is_not_null())
-    if not len(rows):
-        raise ValueError(f"No row has a value of {target.name!r}.")
     values = y[rows].to_numpy()
     if classes is not None and target.kind == NUMBER and classes.dtype == object:
         values = values.astype(str).astype(object)

@@ -20,6 +20,7 @@ class Sheet:
     places: np.ndarray  # each row's number in its file
     unit: str = "row"  # what those count
     is_typed: bool = True  # or else every cell is text, as it was typed
+    spacing: float = 1.0  # in a sample, the table's rows for each of these
 
     @classmethod
     def of(cls, table: Any) -> "Sheet":

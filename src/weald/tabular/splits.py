@@ -11,7 +11,7 @@ from weald.tabular.dataset import Dataset
 from weald.tabular.model import CLASSIFICATION
 
 TEST_SHARE, _MOST_SCORED = 0.2, 100_000
-_FEWEST_UNITS = 20  # with fewer distinct rows, repeats are the rule and no leak
+FEWEST_UNITS = 20  # with fewer distinct rows, repeats are the rule and no leak
 _FOLDS = {5000: 5, 15_000: 3}  # up to so many rows; beyond, one split
 _DRIFT_BLOCKS, _DRIFT_CHANCE, _DRIFT_SHARE = 10, 1e-3, 0.01
 
@@ -56,7 +56,7 @@ def plan_of(data: Dataset, seed: int) -> Plan:
 
 def _equal_rows(data: Dataset) -> np.ndarray | None:
     units = numbered(data.X.hash_rows().to_numpy())
-    return units if _FEWEST_UNITS <= units.max() + 1 < len(units) else None
+    return units if FEWEST_UNITS <= units.max() + 1 < len(units) else None
 
 
 def forward(rows: np.ndarray, times: np.ndarray, share: float) -> Split:

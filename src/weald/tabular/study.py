@@ -2,6 +2,7 @@
 
 import dataclasses
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,6 +52,7 @@ class Study:
     def __init__(self, data: Dataset, wishes: Wishes) -> None:
         self.data, self.wishes, self.plan = data, wishes, plan_of(data, wishes.seed)
         self.notes: list[str] = []
+        self.n_labelled, self.n_training = len(data.y), len(self.plan.training)
         self.truth = Truth.read(
             data.y, len(data.y), data.task == CLASSIFICATION, data.weights, self.plan.units
         )
@@ -62,6 +64,9 @@ class Study:
             splits = [forward(np.arange(len(data.y)), data.times, share) for share in (0.2, 0.1)]
             self.rows = self.rows._replace(splits=splits)
 
+        self.choosing_metric = find_metric(self.metric, self.truth, for_choosing=True)
+        if self.metric is None and self.truth.classes is not None:
+            self.choosing_metric = guarded_log_loss(baseline_answer(self.truth[self.plan.training]))
         self.choice = self._choose()
         self.winner: Candidate = self.choice.candidates[0]
         self.members = self._fitted(self.plan.training)
@@ -98,9 +103,6 @@ class Study:
 
     def _choose(self) -> Choice:
         data, wishes, truth = self.data, self.wishes, self.truth
-        self.choosing_metric = find_metric(self.metric, truth, for_choosing=True)
-        if self.metric is None and truth.classes is not None:
-            self.choosing_metric = guarded_log_loss(baseline_answer(truth[self.plan.training]))
         if wishes.family is None:
             n_classes = 0 if truth.classes is None else len(truth.classes)
             listed = recipes(
@@ -134,15 +136,15 @@ class Study:
         return choice
 
     def _fitted(self, rows: np.ndarray, seed_step: int = 0) -> list[Any]:
-        given, models = self.rows.take(rows), [clone(model) for model in self.winner.models]
-        with progress_bar(
-            f"Fitting {len(rows):,} rows" if self.wishes.shows_progress else None, len(models)
-        ) as show:
+        models, fit = [clone(model) for model in self.winner.models], self._fitter(rows)
+        with progress_bar("Fitting" if self.wishes.shows_progress else None, len(models)) as show:
             for done, model in enumerate(models, 1):
-                seed = ((model.random_state or 0) + seed_step) % 2**32
-                given.fit(model.set_params(random_state=seed))
+                fit(model.set_params(random_state=((model.random_state or 0) + seed_step) % 2**32))
                 show(done)
         return models
+
+    def _fitter(self, rows: np.ndarray) -> Callable[[Any], Any]:
+        return self.rows.take(rows).fit
 
     def _trial_of(self, model: Any, rows: np.ndarray) -> Trial:
         data, units = self.data, self.plan.units

@@ -10,7 +10,8 @@ import numpy as np
 from weald.encoding.planes import lay_out
 from weald.kernels import grow, routing
 from weald.kernels.boosting import quantiles, rounds, safeguards, state
-from weald.kernels.boosting.losses import BINOMIAL, HUBER, MULTINOMIAL
+from weald.kernels.boosting.losses import BINOMIAL, HUBER, MULTINOMIAL, Formula
+from weald.kernels.histograms.state import Layout
 from weald.kernels.native.memory import Addresses, aligned
 from weald.kernels.native.vectors import LANES
 from weald.kernels.state import Sampling
@@ -52,10 +53,10 @@ class Booster:
         self._loss, self._schedule, self._crew = loss, schedule, crew
         n_rows, n_outputs, n_rounds = problem.table.n_rows, loss.n_outputs, schedule.rounds.stop
         self._pace = Pace(problem, n_outputs, len(schedule.rounds), crew)
-        self._team = team = self._pace.team
-        formula = loss.formula(samples[0].y)
-        self.training = Standing(samples[0], loss, formula, team, schedule.keeps_losses)
-        self.validation = Standing(samples[1], loss, formula, team, True) if samples[1:] else None
+        self._team = self._pace.team
+        formula = loss.formula(problem.target_unit)
+        self.training = self._new_standing(samples[0], formula, schedule.keeps_losses)
+        self.validation = self._new_standing(samples[1], formula, True) if samples[1:] else None
         self._bags = Bags(
             n_rows, max(int(schedule.subsample * n_rows), 1), False, groups=schedule.groups
         )
@@ -67,21 +68,31 @@ class Booster:
         if schedule.subsample < 1:
             self.bag_weights = self.bag_weights.copy()
         self._round = self._new_round(problem, restraints)
-
-        # Threads take a class each if that keeps them busy. Otherwise they share every tree.
-        idle_turns = -n_outputs % team.n_workers
-        by_class = n_outputs > 1 and (
-            6 * idle_turns <= n_outputs or problem.cost_of_a_tree(n_rows) < SMALL_TREE
-        )
-        teams = [new_team(1, crew) for _ in range(team.n_workers)] if by_class else [team]
-        layout = restraints and lay_out(
-            problem.table, problem.limits.min_leaf_rows, teams[0].n_workers, crew
-        )
+        teams = self._teams(problem)
+        layout = restraints and self._lay_out(problem, teams[0].n_workers)
         self._nurseries: list[Nursery] = []
         self._trees: list[Ensemble] = []
         self._round.learners = Addresses(
             self._new_learner(problem, samples, each, layout, restraints) for each in teams
         )
+
+    def _new_standing(self, sample: Sample, formula: Formula, keeps_losses: bool) -> Standing:
+        return Standing(sample, self._loss, formula, self._team, keeps_losses)
+
+    def _teams(self, problem: ResidualProblem) -> list[Team]:
+        """Threads take a class each if that keeps them busy. Otherwise they share every tree."""
+        n_outputs, n_workers = self._loss.n_outputs, self._team.n_workers
+        idle_turns = -n_outputs % n_workers
+        is_small = problem.cost_of_a_tree(problem.table.n_rows) < SMALL_TREE
+        if n_outputs > 1 and (6 * idle_turns <= n_outputs or is_small):
+            return [new_team(1, self._crew) for _ in range(n_workers)]
+        return [self._team]
+
+    def _lay_out(self, problem: ResidualProblem, n_workers: int) -> Layout:
+        return lay_out(problem.table, problem.limits.min_leaf_rows, n_workers, self._crew)
+
+    def _copies(self, seed: int) -> np.ndarray:
+        return self._bags.copies(seed)
 
     def _new_round(self, problem: ResidualProblem, restraints: Restraints | None) -> state.Round:
         loss, rate = self._loss, self._schedule.rate
@@ -137,11 +148,17 @@ class Booster:
     ) -> state.Learner:
         n_rows, n_trees = problem.table.n_rows, len(self._schedule.rounds) * self._loss.n_outputs
         if restraints:
-            nursery = Nursery(problem, n_rows, problem.table.n_columns, n_trees, team.stop)
+            nursery = Nursery(
+                problem,
+                max(n_rows, problem.most_levels),
+                problem.table.n_columns,
+                n_trees,
+                team.stop,
+            )
         else:
             nursery = exact_nursery(problem, n_trees, team)
         self._nurseries.append(nursery)
-        g, rows = nursery.grower, new_rows(problem.table, team, nursery)
+        g, rows = nursery.grower, new_rows(problem.table, team, nursery, samples[0].blocks)
         g.target_unit = self.training.scores.formula.unit
         g.sampling = Sampling(n_rows=n_rows, weights=self.bag_weights)
         if isinstance(problem, HistogramProblem) and restraints:
@@ -157,14 +174,13 @@ class Booster:
         return state.Learner(
             grower=g,
             training=rows,
-            validation=new_rows(samples[1].table, team, nursery, rows.n_shards)
+            validation=new_rows(samples[1].table, team, nursery, n_shards=rows.n_shards)
             if samples[1:]
             else rows,
             places=np.empty(n_trees, np.int64),
             sums=aligned(rows.n_blocks * 2 * n_nodes * LANES),
             totals=aligned(n_nodes * LANES),
             steps=np.empty(n_nodes),
-            slopes=np.empty(n_nodes),
             points=points,
             spare_points=spare_points,
             ends=np.empty(n_nodes, np.int64),
@@ -192,7 +208,7 @@ class Booster:
         if self._loss.kind == HUBER and number > self._schedule.rounds.start:
             self._evaluate(adapts=True)
         if self._schedule.subsample < 1:
-            copies, n_rows = self._bags.copies(self._seeds[number, -1]), self._bags.n_rows
+            copies, n_rows = self._copies(self._seeds[number, -1]), self._bags.n_rows
             np.multiply(
                 self.training.scores.weights[:n_rows], copies, out=self.bag_weights[:n_rows]
             )

@@ -29,6 +29,7 @@ class Restraints(NamedTuple):
 
 class HistogramProblem(ResidualProblem):
     reads_rows = False
+    is_pooled = False  # whether other machines hold more of the rows
 
     def cost_of_a_tree(self, n_entries: int) -> int:
         return n_entries * (20 + self.table.n_columns) + 20 * len(self.table.values)
@@ -90,7 +91,7 @@ def new_histograms(
         partials=_cells(2 * rows.n_shards * layout.n_cells * layout.by_shard),
         pool=_cells(n_slots * layout.n_cells),
         free_slots=np.empty(n_slots, np.int32),
-        fewest_kept=3 * layout.n_cells * n_rows // (2 * n_held + 1),
+        fewest_kept=0 if problem.is_pooled else 3 * layout.n_cells * n_rows // (2 * n_held + 1),
     )
 
 

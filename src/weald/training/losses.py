@@ -20,7 +20,6 @@ from weald.kernels.boosting.losses import (
     TWEEDIE,
     Formula,
 )
-from weald.training.problem import unit_of
 
 EPSILON = float(np.finfo(float).eps)  # no weight or probability falls below it
 _FARTHEST_START = 2.0**200
@@ -81,7 +80,7 @@ class Loss:
     def has_quantile_leaves(self) -> bool:
         return self.kind in (QUANTILE, HUBER)
 
-    def formula(self, y: np.ndarray) -> Formula:
+    def formula(self, unit: float) -> Formula:
         return Formula(
             kind=self.kind,
             n_outputs=self.n_outputs,
@@ -89,7 +88,7 @@ class Loss:
             slope=self.slope,
             delta=math.inf,
             power=self.power,
-            unit=unit_of(y) if self.kind in (SQUARED, HUBER) else 1.0,
+            unit=unit if self.kind in (SQUARED, HUBER) else 1.0,
         )
 
     def link(self, answers: np.ndarray) -> np.ndarray:

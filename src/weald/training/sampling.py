@@ -112,12 +112,18 @@ class Bags:
     def samples(self, seed: int) -> np.ndarray:
         """The rows of the table in a member's bag, with repeats. Draws come in random order."""
         if not self.n_rows:
-            raise AttributeError("A model from another library does not know its members' rows.")
+            raise AttributeError(
+                "A model from another library, or from a partitioned table, does not "
+                "know its members' rows."
+            )
         rows = np.arange(self.n_rows) if self.rows is None else self.rows
         drawn = np.repeat(rows.astype(np.int32), self.copies(seed))
         if self.leaves_rows_out:
             np.random.default_rng([seed, _ORDER_DRAWS]).shuffle(drawn)
         return drawn
+
+
+UNKNOWN_BAGS = Bags(0, 0, False)
 
 
 def draw_columns(seed: int, n_columns: int, n_draws: int, replace: bool) -> np.ndarray:

@@ -19,6 +19,7 @@ class Sample(NamedTuple):
     y: np.ndarray
     weights: np.ndarray  # empty for ones
     raw: np.ndarray  # [row, output], before the first new round
+    blocks: np.ndarray | None = None  # where they start, if not evenly
 
 
 class Standing:

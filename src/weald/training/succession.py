@@ -64,22 +64,33 @@ class Pace:
         self._crew.map(grow, [argument], self._cost, may_last=self._may_last)
 
 
-def new_rows(table: Table, members: Team, nursery: Nursery, n_shards: int = 0) -> routing.Rows:
-    """For following the nursery's latest tree."""
-    n_rows, most_blocks = (
-        table.n_rows,
-        min(max(_BLOCK_NODES // nursery.most_nodes, 2), _MOST_BLOCKS),
-    )
+def even_blocks(n_rows: int, most_nodes: int) -> np.ndarray:
+    """Where each starts, and then the end."""
+    most_blocks = min(max(_BLOCK_NODES // most_nodes, 2), _MOST_BLOCKS)
     n_blocks = min(-(-n_rows // _FEWEST_ROWS_A_BLOCK), most_blocks)
+    return np.minimum(np.arange(n_blocks + 1) * -(-n_rows // (n_blocks * LANES)) * LANES, n_rows)
+
+
+def new_rows(
+    table: Table,
+    members: Team,
+    nursery: Nursery,
+    blocks: np.ndarray | None = None,
+    n_shards: int = 0,
+) -> routing.Rows:
+    """For following the nursery's latest tree."""
+    n_rows = table.n_rows
+    blocks = even_blocks(n_rows, nursery.most_nodes) if blocks is None else blocks
+    n_blocks = len(blocks) - 1
     n_shards, most_nodes = n_shards or min(members.n_workers, n_blocks), nursery.most_nodes + 8
     n_levels = most_levels(table)
-    order, spare, leaves = np.empty((3, n_rows + 1), np.int32)
+    order, spare, leaves = np.zeros((3, n_rows + 1), np.int32)
     scattered = np.zeros(n_rows * table.is_sparse, np.int32)
     return routing.Rows(
         table=table,
         team=members,
         n_blocks=n_blocks,
-        block_size=-(-n_rows // (n_blocks * LANES)) * LANES,
+        block_starts=blocks,
         n_shards=n_shards,
         order=order,
         spare=spare,

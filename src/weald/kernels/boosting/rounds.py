@@ -91,7 +91,10 @@ def _choose_steps(r: Round, learner: Learner) -> None:
     """Newton steps from sums that were never rounded, unless the loss has its own rule."""
     rows, totals, steps = learner.training, learner.totals, learner.steps
     nodes, n_nodes = latest_tree(learner.grower)
+    size = 2 * n_nodes * LANES
     share(rows.team, r.steps.sum_shard, learner, rows.n_shards, rows.table.n_rows)
+    if rows.team.pool_floats:
+        invoke(rows.team.pool_floats, learner.sums, rows.n_blocks, size, size)
     unit, longest = r.training.formula.unit, 0.0
     for node in range(n_nodes):
         total = splat(0.0)

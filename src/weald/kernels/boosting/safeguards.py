@@ -4,9 +4,10 @@ import math
 
 from weald.kernels.boosting.state import CURVATURES, Learner
 from weald.kernels.fitted import SPARE_COLUMNS
-from weald.kernels.native.compiler import kernel
+from weald.kernels.native.compiler import invoke, kernel
+from weald.kernels.native.memory import tail
 from weald.kernels.native.vectors import LANES
-from weald.kernels.routing import latest_tree
+from weald.kernels.routing import block_start, latest_tree
 
 
 @kernel
@@ -16,19 +17,32 @@ def shorten_steps(learner: Learner) -> None:
     A step of 1 always lowers the loss, because the curvature grows at most e-fold along it.
     Newton's own step often passes the optimum a little, so at most half of it is tested.
     """
-    r, steps, slopes, leaves = learner.round, learner.steps, learner.slopes, learner.training.leaves
-    n_nodes, residuals = latest_tree(learner.grower)[1], learner.grower.targets
+    r, steps, rows, residuals = (
+        learner.round,
+        learner.steps,
+        learner.training,
+        learner.grower.targets,
+    )
+    n_nodes, leaves = latest_tree(learner.grower)[1], rows.leaves
+    for block in range(rows.n_blocks):
+        slopes = tail(learner.sums, block * n_nodes)
+        for node in range(n_nodes):
+            slopes[node] = 0.0
+        for row in range(block_start(rows, block), block_start(rows, block + 1)):
+            step = steps[leaves[row]]
+            if abs(step) * r.rate > 1 and residuals[row] != 0:
+                # A residual is the chance of the wrong answer, signed towards the right one.
+                miss, direction = abs(residuals[row]), math.copysign(1.0, residuals[row])
+                move = min(max(-direction * step * min(r.rate, 0.5), -700.0), 700.0)
+                odds = miss * math.exp(move)
+                slopes[leaves[row]] += r.bag_weights[row] * direction * odds / (1 - miss + odds)
+    if rows.team.pool_floats:
+        invoke(rows.team.pool_floats, learner.sums, rows.n_blocks, n_nodes, n_nodes)
     for node in range(n_nodes):
-        slopes[node] = 0.0
-    for row in range(learner.training.table.n_rows):
-        step = steps[leaves[row]]
-        if abs(step) * r.rate > 1 and residuals[row] != 0:
-            # A residual is the chance of the wrong answer, signed towards the right one.
-            miss, direction = abs(residuals[row]), math.copysign(1.0, residuals[row])
-            odds = miss * math.exp(min(max(-direction * step * min(r.rate, 0.5), -700.0), 700.0))
-            slopes[leaves[row]] += r.bag_weights[row] * direction * odds / (1 - miss + odds)
-    for node in range(n_nodes):
-        if slopes[node] * steps[node] < 0:
+        slope = 0.0
+        for block in range(rows.n_blocks):
+            slope += learner.sums[block * n_nodes + node]
+        if slope * steps[node] < 0:
             steps[node] = math.copysign(1 / r.rate, steps[node])
 
 

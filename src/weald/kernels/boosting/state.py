@@ -43,7 +43,6 @@ class Learner(Struct):
     sums: Buffer[np.float64]  # [block, node, parity of the row, sum]
     totals: Buffer[np.float64]  # [node, sum]
     steps: Buffer[np.float64]  # [node], before the rate
-    slopes: Buffer[np.float64]
     points: Buffer[Point]  # the rows' errors, leaf by leaf
     spare_points: Buffer[Point]
     ends: Buffer[np.int64]  # of each leaf's points

@@ -13,7 +13,7 @@ import numpy as np
 
 from weald.kernels.criteria import RULED_OUT
 from weald.kernels.fitted import NUMBER_LEAF
-from weald.kernels.histograms.fill import clear, fill_partial, fill_strip, merge_partials
+from weald.kernels.histograms.fill import clear, fill_partial, fill_strip, merge_partials, partial
 from weald.kernels.histograms.rounding import SHARD_SPACING, choose_scales, round_shard
 from weald.kernels.histograms.scan import residual_of, search_column, step_and_score
 from weald.kernels.histograms.state import (
@@ -50,6 +50,8 @@ def plant(g: Grower, _: int, root: Draft) -> None:
         h.rows.team, h.tasks.advance_shard, h, h.rows.n_shards, _cost_of_rows(h, 2 * n_rows, n_rows)
     )
     store(h.totals, 0, splat(0))
+    if h.rows.team.pool_ints:
+        invoke(h.rows.team.pool_ints, h.shard_totals, h.rows.n_shards, SHARD_SPACING, LANES)
     for shard in range(h.rows.n_shards):
         add_to(h.totals, 0, load(h.shard_totals, shard * SHARD_SPACING))
     _prepare(g, root)
@@ -177,6 +179,10 @@ def _n_tasks(h: Histograms) -> int:
 
 @inlined
 def _search(h: Histograms, n_filled: int) -> None:
+    for node in range(min(h.smaller, h.larger), max(h.smaller, h.larger) + 1):
+        if h.rows.team.pool_ints and h.tallies[node].source == FILLED:
+            size = h.layout.n_cells * LANES
+            invoke(h.rows.team.pool_ints, partial(h, 0, node), h.rows.n_shards, 2 * size, size)
     cost = 2 * h.layout.n_cells + (0 if h.layout.by_shard else n_filled * h.layout.n_planes // 2)
     share(h.rows.team, h.tasks.search_strips, h, _n_tasks(h), cost)
 

@@ -5,7 +5,7 @@ round the other rows to zero.
 """
 
 from weald.kernels.histograms.state import Histograms
-from weald.kernels.native.compiler import inlined, kernel
+from weald.kernels.native.compiler import inlined, invoke, kernel
 from weald.kernels.native.memory import tail
 from weald.kernels.native.vectors import (
     LANES,
@@ -29,7 +29,7 @@ from weald.kernels.routing import block_start, first_block, runs_of, shard_start
 from weald.kernels.team import share
 
 SHARD_SPACING = 16  # keeps the shards' totals in different cache lines
-_SUM_BITS = 30  # which leaves room for a unit of rounding in each of 2**29 rows
+_SUM_BITS = 30  # which leaves room for a unit of rounding in each of 2**30 - 1 rows
 
 
 @kernel
@@ -59,6 +59,8 @@ def choose_scales(h: Histograms) -> int:
     """Returns the number of rows in the bag."""
     rows, sums = h.rows, splat(0.0)
     share(rows.team, h.tasks.measure_shard, h, rows.n_shards, rows.table.n_rows // 2)
+    if rows.team.pool_floats:
+        invoke(rows.team.pool_floats, h.block_sums, rows.n_blocks, LANES, LANES)
     for block in range(rows.n_blocks):
         sums += load(h.block_sums, block * LANES)
     count, squares, curvature = int(lane_of(sums, 0)), lane_of(sums, 2), lane_of(sums, 3)

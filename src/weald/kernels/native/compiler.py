@@ -8,6 +8,7 @@ Numba compiles a routine again inside each of its callers. A kernel reached thro
 compiled once, and only if some fit asks for its address, which keeps a first fit short.
 """
 
+import ctypes
 import functools
 import hashlib
 import inspect
@@ -79,6 +80,17 @@ def inlined(function: Function) -> Function:
 def also_inlined(function: Function) -> Function:
     """Python calls it as it is, and compiled code as if it were `inlined`."""
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def callback(function: Callable[..., Any], n_words: int) -> tuple[Any, int]:
+    """What keeps a Python function alive, and its address for `invoke`. It must not raise.
+
+    It gets each number as one word, and each buffer as two: its address and its size.
+    """
+    kind = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * (2 + n_words))
+    # Numba's convention: places for the result and for an error come first, and 0 is success.
+    held = kind(lambda _, __, *words: function(*words) or 0)
+    return held, ctypes.cast(held, ctypes.c_void_p).value or 0
 
 
 @intrinsic

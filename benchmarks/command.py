@@ -9,7 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,6 +20,17 @@ from benchmarks.simulations import draw_table
 from benchmarks.tables import TRAINING_SHARE, Table, split
 
 WEALD = Path(sys.executable).with_name("weald")
+_PATIENCE, _CATBOOST_ROUNDS = (
+    60,
+    1000,
+)  # after so many seconds its time is scaled up from its rounds
+
+
+class _Deadline(NamedTuple):
+    moment: float
+
+    def after_iteration(self, _: Any) -> bool:
+        return time.perf_counter() < self.moment
 
 
 def _peers(table: Table, n_threads: int) -> dict[str, tuple[Any, Any]]:
@@ -71,7 +82,8 @@ def run(tables: Iterable[Table], n_threads: int) -> None:
         for name, (model, given) in _peers(table, n_threads).items():
             X, y, X_test, y_test = split(given, table.y)
             start = time.perf_counter()
-            predicted = np.ravel(model.fit(X, y).predict(X_test))
+            options = {"callbacks": [_Deadline(start + _PATIENCE)]} if name == "CatBoost" else {}
+            predicted = np.ravel(model.fit(X, y, **options).predict(X_test))
             times[name] = time.perf_counter() - start
             errors = (
                 predicted != y_test
@@ -79,6 +91,11 @@ def run(tables: Iterable[Table], n_threads: int) -> None:
                 else (predicted - y_test) ** 2 / y_test.var()
             )
             scores[name] = 1 - errors.mean()
+            if options and model.tree_count_ < _CATBOOST_ROUNDS:  # it is given the first rank
+                times[name], scores[name] = (
+                    times[name] * _CATBOOST_ROUNDS / model.tree_count_,
+                    np.inf,
+                )
         error = (found["interval"][1] - found["interval"][0]) / 4
         margin = (scores["weald"] - max(scores["LightGBM"], scores["forest"])) / error
         ranks.append(rankdata([-round(score, 9) for score in scores.values()]))

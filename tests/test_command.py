@@ -242,3 +242,45 @@ def test_warmup_leaves_nothing_to_compile():
         "assert not passes.buffer"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_rows_that_meet_by_chance_are_not_kept_together(tmp_path, noise):
+    rng = np.random.default_rng(0)
+    level = rng.integers(30, size=3000)
+    rows = pl.DataFrame({"kind": [f"k{at}" for at in level]})
+    rows = rows.with_columns(y=rng.normal(size=30)[level] * 5 + noise * rng.normal(size=3000))
+    assert fit(tmp_path, rows, *QUICK)["score"] > 0.9
+
+
+def test_a_files_first_rows_settle_its_spelling(tmp_path, monkeypatch):
+    days = [f"{day}/3/2024" for day in range(1, 29)]
+    fit(
+        tmp_path,
+        pl.DataFrame({"day": days, "y": np.arange(28) / 3}),
+        *QUICK,
+        "--out",
+        tmp_path / "m",
+    )
+    monkeypatch.setattr(formats, "_BATCH_CHARACTERS", 100)
+    new = saved(tmp_path, "day,z\n" + "3/4/2024,1\n,\n" * 20 + "3/25/2024,1\n")
+    given = "predict", tmp_path / "m", new, "--out", "-"
+    assert "line 42 has '3/25/2024'" in refusal(*given)
+    assert "20 row(s) of empty cells" in run(*given, "--dates", "month-first").stderr
+    stray = saved(tmp_path, "x;y\n" + "1.250;1\n2.375;2\n" * 10 + "3,5;1\n")
+    assert "line 22 has '3,5'" in refusal("fit", stray, "--target", "y", "--decimal", ".")
+
+
+def test_a_folder_is_one_table_and_ruined_columns_get_a_note(tmp_path):
+    (folder := tmp_path / "parts").mkdir()
+    for seed in range(2):
+        table(200, seed).write_parquet(folder / f"{seed}.parquet")
+    assert found("fit", folder, "--target", "y", *QUICK, "--out", tmp_path / "m")["rows"] == 400
+    assert run("predict", tmp_path / "m", folder, "--out", "-").stdout.count("\n") == 401
+    assert "part of an input" in refusal(
+        "predict", tmp_path / "m", folder, "--out", folder / "0.parquet"
+    )
+    ruined = saved(tmp_path, table(50).with_columns(x=None, kind=pl.lit("A")))
+    notes = run("predict", tmp_path / "m", ruined, "--out", "-").stderr
+    assert "No row has a value in ['x']" in notes
+    assert "such as 'A', in 100% of the rows" in notes

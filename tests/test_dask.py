@@ -9,6 +9,7 @@ import time
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
@@ -141,6 +142,7 @@ def test_boosting_grows_the_local_trees(client, name, tmp_path):
         weald.RandomForestClassifier(12, max_samples=900, class_weight="balanced"),
         weald.RandomForestClassifier(12, max_samples=0.3, class_weight="balanced_subsample"),
         weald.RandomForestRegressor(12, max_samples=900, min_samples_leaf=0.01),
+        weald.ExtraTreesClassifier(3, class_weight={"low": 9}),
         weald.BaggingClassifier(n_estimators=12, max_samples=900, bootstrap=False),
     ],
 )
@@ -173,6 +175,25 @@ def test_arrays_frames_and_tables_in_memory_line_up():
 
 
 @pytest.mark.usefixtures("client")
+def test_rows_keep_their_targets_through_dasks_optimiser(tmp_path):
+    in_partitions(FRAME, np.linspace(0, 1, 9)).to_parquet(tmp_path)
+    read = dd.read_parquet(tmp_path)
+    for table in read, read.sort_values("noise"), read.shuffle("count", shuffle_method="disk"):
+        model = weald.dask.fit(weald.ExtraTreesRegressor(3), table[COLUMNS], table["y"])
+        assert model.score(*arguments(model, FRAME)) > 0.95
+    columns = read[["x", "noise"]].to_dask_array()
+    model = weald.dask.fit(weald.ExtraTreesRegressor(3), columns, read["y"])
+    assert model.score(FRAME[["x", "noise"]].to_numpy(), FRAME["y"]) > 0.8
+
+
+def test_workers_with_little_room_grow_their_shares_in_batches(client, monkeypatch):
+    monkeypatch.setattr(job, "_room", lambda _: 1.9e6)
+    model = weald.RandomForestRegressor(50)
+    assert np.array_equal(answers(on_cluster(model)), answers(locally(model)))
+    assert last_path(client) == "whole"
+
+
+@pytest.mark.usefixtures("client")
 def test_predictions_are_lazy_and_the_model_is_one_node_of_the_graph():
     model, lazy = locally(FORESTS["extra"]), in_partitions(FRAME)[COLUMNS]
     labels, shares = dask.compute(
@@ -197,7 +218,7 @@ def test_misuse_names_its_cause_and_leaves_the_model_as_it_was():
     X, y, before = lazy[COLUMNS], lazy["y"], answers(forest)
     booster = weald.HistGradientBoostingRegressor
     for words, *given in [
-        ("not AdaBoost", weald.AdaBoostRegressor(), X, y),
+        ("not weald.AdaBoost", weald.AdaBoostRegressor(), X, y),
         ("warm_start", weald.RandomForestRegressor(warm_start=True), X, y),
         ("needs a number", weald.RandomForestRegressor("auto"), X, y),
         ("in one place", booster("quantile", quantile=0.2), X, y),
@@ -241,7 +262,8 @@ def test_the_command_fits_a_folder_of_parquet_files(client, tmp_path):
     frame = awkward_frame(6000).sort_values("label").drop(columns="y").assign(row=np.arange(6000))
     frame.loc[frame.index[:10], "label"] = None
     for number in range(4):
-        frame[number * 1500 :][:1500].to_parquet(tmp_path / f"{number}.parquet", index=False)
+        (folder := tmp_path / f"batch={number % 2}").mkdir(exist_ok=True)
+        frame[number * 1500 :][:1500].to_parquet(folder / f"{number}.parquet", index=False)
     given = (
         "fit",
         tmp_path,
@@ -252,7 +274,7 @@ def test_the_command_fits_a_folder_of_parquet_files(client, tmp_path):
         "--scheduler",
         client.scheduler.address,
     )
-    outputs = "--out", tmp_path / "m", "--report", tmp_path / "r.html"
+    outputs = "--drop", "batch", "--out", tmp_path / "m", "--report", tmp_path / "r.html"
     result = found(
         *given,
         "--model",
@@ -265,12 +287,12 @@ def test_the_command_fits_a_folder_of_parquet_files(client, tmp_path):
     )
     assert (result["rows"], result["rows_without_target"]) == (6000, 10)
     assert result["training_rows"] + result["test_rows"] == 5990
-    assert result["columns"]["row"] == "ignored"
+    assert (result["columns"]["row"], result["ignored"]["batch"]) == ("ignored", "it was dropped")
     assert result["score"] > 0.75
     fresh = awkward_frame(500, 1)
     assert (weald.load(tmp_path / "m").predict(fresh) == fresh["label"]).mean() > 0.75
     assert "needs --model" in refusal(*given)
-    assert "not AdaBoost" in refusal(*given, "--model", "adaboost")
+    assert "not weald.AdaBoost" in refusal(*given, "--model", "adaboost")
 
 
 def kill_when(client, is_due):

@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from weald.tabular.model import CLASSIFICATION, COUNT, REGRESSION, TableModel
 from weald.tabular.sheet import Sheet
 from weald.tabular.study import POISSON
 
+_NOTICEABLE = 0.05  # of the rows
 # What a spreadsheet would run, and the plain numbers among that.
 _FORMULA, _NUMBER = r"^\s*[=+\-@]|^[\t\r]", r"^[-+]?\d*[.,]?\d+([eE][-+]?\d+)?$"
 
@@ -44,8 +46,35 @@ def open_model(path: Path, needs_command: bool) -> TableModel:
     return TableModel(task, Column("", NUMBER), columns, None, [model], [1.0], [], None)
 
 
+class Gaps:
+    """Counts the cells of new rows that the model cannot use."""
+
+    def __init__(self, model: TableModel) -> None:
+        self._schema, self._n_rows = model.members[0]._schema, 0
+        self._blank, self._unseen, self._example = Counter[str](), Counter[str](), dict[str, str]()
+        self._names = model.column_names
+
+    def count(self, features: pl.DataFrame) -> None:
+        self._n_rows += len(features)
+        self._blank.update(features.null_count().row(0, named=True))
+        for at, levels in self._schema.levels.items():
+            labels = features[:, at].drop_nulls()
+            if len(unseen := labels.filter(~labels.is_in(levels))):
+                self._unseen[labels.name] += len(unseen)
+                self._example.setdefault(labels.name, unseen[0])
+
+    def notes(self) -> list[str]:
+        blank = [name for name in self._names if self._blank[name] == self._n_rows > 0]
+        return [f"No row has a value in {blank[:9]}."] * bool(blank) + [
+            f"{name!r} has labels that the fit never saw, such as {self._example[name]!r:.60}, in "
+            f"{count / self._n_rows:.0%} of the rows; they count as missing."
+            for name, count in self._unseen.items()
+            if count >= _NOTICEABLE * self._n_rows
+        ]
+
+
 def predictions(
-    model: TableModel, sheet: Sheet, coverage: float | None, kept: list[str]
+    model: TableModel, sheet: Sheet, coverage: float | None, kept: list[str], gaps: Gaps
 ) -> pl.DataFrame:
     found: dict[str, Any] = {}
     n_rows, given = len(sheet.cells), sheet
@@ -55,8 +84,9 @@ def predictions(
                 **{c.name: pl.lit(1.0) for c in [model.exposure] if c}
             )
         )
+    gaps.count((features := model.features(given)).head(n_rows))
     if model.task == CLASSIFICATION:
-        shares = model.predict_proba(given)
+        shares = model.estimator.predict_proba(features)
         found["prediction"] = model.decide(shares).tolist()
         found |= {f"probability_{label}": shares[:, at] for at, label in enumerate(model.classes_)}
         if coverage is not None:
@@ -65,7 +95,7 @@ def predictions(
                 for label, each in zip(model.classes_, model.sets(shares, coverage).T, strict=True)
             }
     else:
-        found["prediction"] = model.predict(given)
+        found["prediction"] = model.estimator.predict(features) * model.exposures(given)
         if coverage is not None:
             found["low"], found["high"] = model.around(found["prediction"], coverage).T
     own = [sheet[name] for name in dict.fromkeys(map(sheet.find, kept))]
@@ -123,6 +153,7 @@ def scored(
         Column(weight, NUMBER) if weight else None,
     )
     y, exposures, weights = rates_and_weights(sheet, y, model.exposure, weighing)
+    (gaps := Gaps(model)).count(X)
     result = evaluate(
         model.estimator,
         X,
@@ -137,6 +168,7 @@ def scored(
         "rows": n_read,
         "rows_without_target": n_read - len(rows),
         **scores_of(result),
+        "notes": gaps.notes(),
     }
     if (rule := model.rule) is not None:
         decisions = model.decide(model.estimator.predict_proba(X))

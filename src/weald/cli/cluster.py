@@ -15,17 +15,20 @@ import distributed
 import numpy as np
 import polars as pl
 
-from weald.cli.formats import scan_parquet
+from weald.cli.formats import parquet_files, scan_parquet
+from weald.cli.tables import one_table
 from weald.dask.fitting import check_estimator, fit_partitions
 from weald.dask.partitions import Partition
+from weald.estimators.targets import numbered
 from weald.tabular.candidates import named
 from weald.tabular.choice import Candidate, Choice, described
 from weald.tabular.dataset import Dataset, Roles, read_dataset, rows_like
 from weald.tabular.sheet import Sheet
-from weald.tabular.splits import FEWEST_UNITS
+from weald.tabular.splits import are_copies
 from weald.tabular.study import Study, Wishes
 from weald.threads import spans
 
+_PATIENCE = 60  # seconds
 _PARTITION_CELLS = 2**23
 _MOST_SAMPLED, _SAMPLED_CELLS = 250_000, 10**7
 
@@ -38,29 +41,29 @@ class Span(NamedTuple):
     first: int  # its first row's place in the whole table
 
     def sheet(self) -> Sheet:
-        cells = scan_parquet(self.path)[self.rows].collect()
+        cells = scan_parquet(self.path, has_hive_names=True)[self.rows].collect()
         return Sheet(cells, np.arange(len(cells)) + self.rows.start + 1, f"{self.path.name!r}, row")
 
 
 @contextlib.contextmanager
 def cluster_study(address: str, folder: Path, roles: Roles, wishes: Wishes) -> Iterator[Study]:
     with distributed.Client(address, set_as_default=False) as client, client.as_current():
+        client.wait_for_workers(1, _PATIENCE)
         yield _ClusterStudy(
             client, client.submit(_spans, folder.absolute(), pure=False).result(), roles, wishes
         )
 
 
 def _spans(folder: Path) -> list[Span]:
-    paths = [folder] if folder.is_file() else sorted(folder.rglob("*.parquet"))
     found, first = [], 0
-    for path in paths:
+    for path in parquet_files(folder):
         table = scan_parquet(path)
         n_rows, n_columns = table.select(pl.len()).collect().item(), len(table.collect_schema())
         for rows in spans(n_rows, _PARTITION_CELLS // n_columns + 1):
             found.append(Span(path, rows, first + rows.start))
         first += n_rows
     if not found:
-        raise ValueError(f"The workers find no rows in any *.parquet file under {str(folder)!r}.")
+        raise ValueError(f"The files under {str(folder)!r} have no rows.")
     return found
 
 
@@ -89,14 +92,7 @@ class _ClusterStudy(Study):
         n_rows = parts[-1].first + parts[-1].rows.stop - parts[-1].rows.start
         sampled = client.map(_sampled, parts, n_rows=n_rows, seed=wishes.seed, pure=False)
         cells, places = zip(*client.gather(sampled), strict=True)
-        try:
-            sample = pl.concat(
-                [each.select(cells[0].columns) for each in cells], how="vertical_relaxed"
-            )
-        except pl.exceptions.PolarsError as error:
-            raise ValueError(
-                f"The files have different columns: {str(error).splitlines()[0]}"
-            ) from None
+        sample = one_table(list(cells))
         sheet = Sheet(sample, np.concatenate(places) + 1, spacing=n_rows / max(len(sample), 1))
         data = read_dataset(sheet, roles)
         self._places = sheet.places[rows_like(data, sheet)[0]] - 1
@@ -125,9 +121,8 @@ class _ClusterStudy(Study):
         """All rows but those of the sample that are not `kept`, and their copies."""
         data, every = self.data, np.arange(len(self.data.y))
         left_out = every[:0] if kept is None else np.setdiff1d(every, kept)
-        hashes = data.X[left_out].hash_rows().to_numpy()
-        if data.X.n_unique() < FEWEST_UNITS:
-            hashes = hashes[:0]
+        hashes = data.X.hash_rows().to_numpy()
+        hashes = hashes[left_out if are_copies(numbered(hashes), data.y) else every[:0]]
         reading = dataclasses.replace(
             data, X=data.X[:0], y=np.unique(data.y)[:1000], weights=None, exposures=None
         )
@@ -138,6 +133,9 @@ class _ClusterStudy(Study):
 
     def _fitter(self, rows: np.ndarray) -> Callable[[Any], Any]:
         return lambda model: fit_partitions(model, self._partitions(rows), self._client)
+
+    def _seed_spread(self) -> float | None:
+        return self.result.seed_spread
 
     def _forward_score(self) -> tuple[str, None]:
         return "", None

@@ -52,19 +52,27 @@ def as_plain_file(path: Path) -> Iterator[Path]:
         yield path
 
 
-def scan_parquet(path: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(path, glob=False).select(pl.exclude(_ROW_INDEX))
+def scan_parquet(path: Path, has_hive_names: bool = False) -> pl.LazyFrame:
+    """Under Hive's naming, a folder `year=2024` gives its files that column."""
+    table = pl.scan_parquet(path, glob=False, hive_partitioning=has_hive_names)
+    return table.select(pl.exclude(_ROW_INDEX))
+
+
+def parquet_files(path: Path) -> list[Path]:
+    """Itself, or those under a folder."""
+    if not (paths := [path] if path.is_file() else sorted(path.rglob("*.parquet"))):
+        raise ValueError(f"There is no *.parquet file under {str(path)!r}.")
+    return paths
 
 
 def parquet_sheets(path: Path) -> Iterator[Sheet]:
-    table = scan_parquet(path)
-    n_rows, size = (
-        table.select(pl.len()).collect().item(),
-        max(_BATCH_CELLS // len(table.collect_schema()), 20_000),
-    )
-    for start in range(0, max(n_rows, 1), size):
-        cells = table.slice(start, size).collect()
-        yield Sheet(cells, np.arange(len(cells)) + start + 1)
+    for file in parquet_files(path):
+        table, unit = scan_parquet(file, path.is_dir()), f"{file.name!r}, " * path.is_dir() + "row"
+        n_rows = table.select(pl.len()).collect().item()
+        size = max(_BATCH_CELLS // len(table.collect_schema()), 20_000)
+        for start in range(0, max(n_rows, 1), size):
+            cells = table.slice(start, size).collect()
+            yield Sheet(cells, np.arange(len(cells)) + start + 1, unit)
 
 
 def workbook_records(path: Path, sheet: str | None) -> Iterator[Records]:

@@ -105,6 +105,10 @@ def fit(
     with _plain_errors() as caught, contextlib.ExitStack() as connections:
         for is_at_odds, words in (
             (param and not model, "--param needs --model"),
+            (
+                (scheduler or "").startswith("http"),
+                "--scheduler takes the scheduler's tcp:// address, not its dashboard's",
+            ),
             (scheduler and not model, "--scheduler needs --model"),
             (
                 scheduler and (group or split or time or test or time_limit or budget),
@@ -124,7 +128,6 @@ def fit(
         from weald.cli.tables import Layout, TableFile, dataset_of
         from weald.export.atomic import replacing
         from weald.tabular.dataset import Roles
-        from weald.tabular.spelling import Style
         from weald.tabular.study import Study, Wishes
 
         roles = Roles(
@@ -138,7 +141,6 @@ def fit(
             group,
             split,
             time,
-            Style(decimal and decimal.value, dates and dates.value),
         )
         wishes = Wishes(
             model and model.value,
@@ -159,7 +161,7 @@ def fit(
 
             study = connections.enter_context(cluster_study(scheduler, table, roles, wishes))
         else:
-            layout = Layout(encoding, sheet, not no_header, skip_ragged)
+            layout = Layout(encoding, sheet, not no_header, skip_ragged, decimal, dates)
             files = [
                 TableFile(path, layout, [target]) for path in (table, test) if path is not None
             ]
@@ -199,17 +201,23 @@ def predict(
     """Write a row of predictions for each row of a table, in order."""
     with _plain_errors():
         o.check_outputs([out], [model, table])
-        from weald.cli.applying import open_model, predictions, write_table
+        from weald.cli.applying import Gaps, open_model, predictions, write_table
         from weald.cli.tables import Layout, TableFile
 
-        opened = open_model(model, interval is not None).respelled(
-            decimal and decimal.value, dates and dates.value
+        opened = open_model(model, interval is not None)
+        file = TableFile(
+            table,
+            Layout(encoding, sheet, not no_header, False, decimal, dates),
+            opened.column_names,
         )
-        file = TableFile(table, Layout(encoding, sheet, not no_header), opened.column_names)
-        write_table(
-            (predictions(opened, batch, interval, keep or []) for batch in file.batches()), out
+        gaps = Gaps(opened)
+        batches = (
+            predictions(opened, batch, interval, keep or [], gaps) for batch in file.batches()
         )
-        for note in file.notes:
+        write_table(batches, out)
+        if file.n_empty_rows:
+            file.notes.append(f"{file.n_empty_rows:,} row(s) of empty cells got no prediction.")
+        for note in file.notes + gaps.notes():
             typer.echo(f"Note: {note}", err=True)
 
 
@@ -234,11 +242,14 @@ def evaluate(
         from weald.cli.applying import open_model, scored
         from weald.cli.tables import Layout, TableFile
 
-        opened = open_model(model, True).respelled(decimal and decimal.value, dates and dates.value)
+        opened = open_model(model, True)
         file = TableFile(
-            table, Layout(encoding, sheet, not no_header, skip_ragged), [opened.target.name]
+            table,
+            Layout(encoding, sheet, not no_header, skip_ragged, decimal, dates),
+            [opened.target.name],
         )
-        found = scored(opened, file.whole(), metric, weight, group) | {"notes": file.notes}
+        found = scored(opened, file.whole(), metric, weight, group)
+        found["notes"] += file.notes
         _show(
             found,
             [summary.row_line(found), *summary.score_lines(found), *summary.closing_lines(found)],

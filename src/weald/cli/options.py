@@ -45,7 +45,10 @@ def column(text: str) -> Any:
 
 _READING = "Reading the file"
 Table = Annotated[
-    Path, typer.Argument(help="CSV, TSV, Parquet or Excel; - for standard input.", metavar="TABLE")
+    Path,
+    typer.Argument(
+        help="CSV, TSV, Excel, Parquet or a folder of it; - for standard input.", metavar="TABLE"
+    ),
 ]
 ModelFile = Annotated[Path, typer.Argument(help="A file from `weald fit --out`.", metavar="MODEL")]
 Json = Annotated[bool, option("Print one JSON object.", None, None, "--json")]
@@ -98,6 +101,10 @@ def check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None
     taken = [path for path in inputs if path is not None]
     for path in (path for path in outputs if path is not None and str(path) != "-"):
         for other in taken:
+            if path.resolve().is_relative_to(other.resolve()) and path.suffix == ".parquet":
+                raise ValueError(
+                    f"{str(path)!r} is, or would become, part of an input; choose another name."
+                )
             if path.resolve() == other.resolve() or (
                 path.exists() and other.exists() and path.samefile(other)
             ):

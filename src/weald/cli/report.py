@@ -89,7 +89,7 @@ def _candidates(study: Study) -> str:
 
 def _stability(study: Study, X: Any, y: np.ndarray) -> str:
     spread = study.result.seed_spread
-    words = "The spread between seeds was not measured, since of the time limit."
+    words = "The spread between seeds was not measured, since it would take another fit."
     if spread is not None:
         words = f"Under another seed the score would move by about {cell(spread)}."
     averages = [
@@ -111,7 +111,15 @@ def _errors(study: Study) -> str:
     data, test, answers = study.data, study.plan.test, study.test_answers
     y, others = (
         data.y[test],
-        _table([["other metric", "score"], *map(list, study.result.metrics.items())]),
+        _table(
+            [
+                ["other metric", "score"],
+                *(
+                    [name.replace("_at_k", f" in the top {study.result.k}"), score]
+                    for name, score in study.result.metrics.items()
+                ),
+            ]
+        ),
     )
     if data.task != CLASSIFICATION:
         exposures = 1.0 if data.exposures is None else data.exposures[test]
@@ -122,13 +130,13 @@ def _errors(study: Study) -> str:
                 "Mean outcomes in tenths of the rows, by prediction", errors.calibration, *pair
             ),
         )
-    classes = np.asarray(study.truth.classes)
+    classes = np.asarray(study.trial.truth.classes)
     predicted = classes[answers.argmax(axis=1)]
     figures = [
         _picture("Rows by their class and the likeliest one", errors.confusion, y, predicted)
     ]
-    if study.truth.is_binary:
-        label = classes[at := study.truth.positive]
+    if study.trial.truth.is_binary:
+        label = classes[at := study.trial.truth.positive]
         figures.append(
             _picture(
                 f"How often {cell(str(label))} happens, by its probability",

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -20,7 +21,7 @@ from weald.cli.formats import (
     workbook_records,
 )
 from weald.tabular.dataset import Dataset, Roles, read_dataset
-from weald.tabular.sheet import Sheet, folded
+from weald.tabular.sheet import Sheet, Style, folded
 
 
 @dataclass
@@ -31,6 +32,8 @@ class Layout:
     sheet: str | None = None
     has_header: bool = True
     skips_ragged_rows: bool = False
+    decimal: str | None = None
+    dates: str | None = None
 
 
 @dataclass
@@ -39,13 +42,17 @@ class TableFile:
     layout: Layout
     expected: list[str]  # names by which the header is known; the first must not be cut off a row
     notes: list[str] = field(default_factory=list)
+    n_empty_rows: int = 0  # below the header, and with separators
 
     def whole(self) -> Sheet:
         sheets = list(self.batches())
-        cells, places = (
-            pl.concat(s.cells for s in sheets),
-            np.concatenate([s.places for s in sheets]),
-        )
+        cells = one_table([sheet.cells for sheet in sheets])
+        places = np.concatenate([sheet.places for sheet in sheets])
+        if self.path.is_dir():
+            sheets[0], places = (
+                dataclasses.replace(sheets[0], unit="row"),
+                np.arange(len(cells)) + 1,
+            )
         if not len(cells):
             raise ValueError(f"{self.path.name!r} needs a header and at least one row.")
         if not sheets[0].is_typed and folded(cells[-1, 0] or "") in (
@@ -57,8 +64,20 @@ class TableFile:
         return dataclasses.replace(sheets[0], cells=cells.rechunk(), places=places)
 
     def batches(self) -> Iterator[Sheet]:
-        """At least one, even of no rows."""
+        """At least one, even of no rows. The first settles the spelling of all."""
+        shared: dict[str, Any] = {
+            "given": Style(
+                *(each and str(each) for each in (self.layout.decimal, self.layout.dates))
+            ),
+            "styles": {},
+        }
+        return (dataclasses.replace(sheet, **shared) for sheet in self._batches())
+
+    def _batches(self) -> Iterator[Sheet]:
         try:
+            if self.path.is_dir():
+                yield from parquet_sheets(self.path)
+                return
             with as_plain_file(self.path) as path:
                 with path.open("rb") as file:
                     magic = file.read(4)
@@ -81,12 +100,15 @@ class TableFile:
         odd_lines: dict[str, list[int]] = {"repeats": [], "short": [], "skipped": []}
         for records, lines in batches:
             is_filled = records.list.join("").str.strip_chars() != ""
+            emptied = lines[(~is_filled & (records.list.len() > 1)).to_numpy()]
             records, lines = records.filter(is_filled), lines[is_filled.to_numpy()]
             if not header and len(records):
                 header, start = self._header(records)
+                emptied = emptied[emptied > lines[max(start - 1, 0)]]
                 records, lines, names = records[start:], lines[start:], self._names(header)
             if not header:
                 continue
+            self.n_empty_rows += len(emptied)
             cell = [
                 pl.first().list.get(at, null_on_oob=True).str.strip_chars()
                 for at in range(len(header))
@@ -189,6 +211,15 @@ class TableFile:
         return ~(is_repeat | is_ragged)
 
 
+def one_table(parts: list[pl.DataFrame]) -> pl.DataFrame:
+    try:
+        return pl.concat([part.select(parts[0].columns) for part in parts], how="vertical_relaxed")
+    except pl.exceptions.PolarsError as error:
+        raise ValueError(
+            f"The files have different columns: {str(error).splitlines()[0]}"
+        ) from None
+
+
 def dataset_of(files: list[TableFile], roles: Roles) -> Dataset:
     """A second file holds the test rows."""
     first, *tests = (file.whole() for file in files)
@@ -206,4 +237,10 @@ def _stacked(training: Sheet, test: Sheet) -> Sheet:
     parts, is_typed = [training.cells, below], training.is_typed and test.is_typed
     parts = parts if is_typed else [part.cast(pl.String) for part in parts]
     places = np.append(training.places, [f"{place} of the test table" for place in test.places])
-    return Sheet(pl.concat(parts, how="vertical_relaxed"), places, training.unit, is_typed)
+    return Sheet(
+        pl.concat(parts, how="vertical_relaxed"),
+        places,
+        training.unit,
+        is_typed,
+        given=training.given,
+    )

@@ -31,9 +31,10 @@ def fit(job: Job) -> Any:
     class_weight = getattr(model if isinstance(model, Forest) else tree, "class_weight", None)
     balances_bags = class_weight == "balanced_subsample"
     factors = job.class_factors(None if balances_bags else class_weight)
-    # A forest draws by class weights. Under bagging they belong to the tree.
+    # A forest's bootstrap draws by class weights. Otherwise they weigh what was drawn.
     ones = np.ones_like(factors)
-    drawing, weighing = (factors, ones) if isinstance(model, Forest) else (ones, factors)
+    is_drawn = isinstance(model, Forest) and model.bootstrap
+    drawing, weighing = (factors, ones) if is_drawn else (ones, factors)
     n_rows, weight = int(survey.counts[drawing > 0].sum()), float((survey.weights * drawing).sum())
     n_draws = model._n_draws(survey.n_given, n_rows, weight)
     _check(job, n_draws)
@@ -87,7 +88,7 @@ def _check(job: Job, n_draws: int) -> None:
     model, survey, workers = job.model, job.survey, job.workers()
 
     def is_too_many(n_rows: int) -> bool:
-        size = bytes_of_table(survey, n_rows) + bytes_of_growing(job, n_rows, 1, 1)
+        size = bytes_of_table(survey, n_rows) + sum(bytes_of_growing(job, n_rows))
         return any(size * each.n_threads > _SAMPLE_SHARE * each.room for each in workers)
 
     start = f"The table's {survey.n_given:,} rows do not fit on a worker"

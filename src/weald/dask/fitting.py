@@ -35,9 +35,9 @@ def fit(estimator: Any, X: Any, y: Any, client: Any = None, *, sample_weight: An
 
 def check_estimator(estimator: Any) -> None:
     if not isinstance(estimator, (Averaging, HistGradientBoosting)):
+        kind = f"{type(estimator).__module__.partition('.')[0]}.{type(estimator).__name__}"
         raise TypeError(
-            f"A cluster fits weald's forests, bagged trees and histogram boosting, not "
-            f"{estimator!r:.80}."
+            f"A cluster fits weald's forests, bagged trees and histogram boosting, not {kind}."
         )
     check_parameters(estimator)
     if estimator.warm_start:

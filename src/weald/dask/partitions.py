@@ -34,17 +34,26 @@ def partitions_of(X: Any, y: Any, sample_weight: Any, client: Any) -> list[Any]:
     """Each computes to a `Partition`. They depend on the table alone, and not on the cluster."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    if np.isscalar(sample_weight):
-        raise ValueError("On a cluster, sample_weight needs a weight for each row.")
+    if np.isscalar(y) or np.isscalar(sample_weight):
+        raise ValueError("y and sample_weight need a value for each row, as in table['name'].")
     tables, sizes = _lazy_parts(X) if dask.is_dask_collection(X) else _parts_in_memory(X)
-    columns = []
+    columns: list[list[Any]] = []
     for name, column in {"y": y, "sample_weight": sample_weight}.items():
-        own, own_sizes = _lazy_parts(column) if dask.is_dask_collection(column) else ([], None)
         if column is None:
-            own = [None] * len(tables)
-        elif len(own) != len(tables) or (sizes and own_sizes and sizes != own_sizes):
-            sizes = sizes or _sizes(tables, client)
-            own = _cut_like(column, name, sizes)
+            columns.append([None] * len(tables))
+            continue
+        is_lazy = dask.is_dask_collection(column)
+        own, own_sizes = _lazy_parts(column) if is_lazy else ([as_array(column)], (len(column),))
+        is_paired = is_lazy and is_frame(X) and is_frame(column)
+        if len(own) != len(tables) or not (is_paired or sizes == own_sizes):
+            sizes, own_sizes = sizes or _sizes(tables, client), own_sizes or _sizes(own, client)
+            if sum(own_sizes) != sum(sizes):
+                raise ValueError(f"X has {sum(sizes):,} rows, and {name} has {sum(own_sizes):,}.")
+            own = (
+                _cut_anew(own, own_sizes, sizes)
+                if is_lazy
+                else _held(np.split(own[0], np.cumsum(sizes)[:-1]))
+            )
         columns.append(own)
     return [dask.delayed(Partition)(*parts) for parts in zip(tables, *columns, strict=True)]
 
@@ -52,7 +61,8 @@ def partitions_of(X: Any, y: Any, sample_weight: Any, client: Any) -> list[Any]:
 def _lazy_parts(collection: Any) -> tuple[list[Any], tuple[int, ...] | None]:
     """With their numbers of rows, if those are known."""
     if is_frame(collection):
-        return collection.to_delayed(), None
+        # Optimised apart, X and y would be cut, and perhaps shuffled, each in its own way.
+        return collection.to_delayed(optimize_graph=False), None
     sizes = collection.chunks[0]
     return list(by_rows(collection).to_delayed().flat), None if np.isnan(sizes).any() else sizes
 
@@ -76,15 +86,15 @@ def _sizes(parts: list[Any], client: Any) -> tuple[int, ...]:
     return tuple(client.compute([dask.delayed(len)(part) for part in parts], sync=True))
 
 
-def _cut_like(column: Any, name: str, sizes: tuple[int, ...]) -> list[Any]:
-    if is_frame(column):
-        column = column.to_dask_array(lengths=True)
-    elif isinstance(column, da.Array):
-        column = column.compute_chunk_sizes() if np.isnan(column.shape[0]) else column
-    else:
-        column = as_array(column)
-    if len(column) != sum(sizes):
-        raise ValueError(f"X has {sum(sizes):,} rows, and {name} has {len(column):,}.")
-    if isinstance(column, da.Array):
-        return _lazy_parts(column.rechunk({0: sizes}))[0]
-    return _held(np.split(column, list(itertools.accumulate(sizes))[:-1]))
+def _cut_anew(parts: list[Any], own_sizes: tuple[int, ...], sizes: tuple[int, ...]) -> list[Any]:
+    starts, cut = np.cumsum([0, *own_sizes]), []
+    for start, end in itertools.pairwise(np.cumsum([0, *sizes]).tolist()):
+        first = min(starts.searchsorted(start, "right"), len(parts)) - 1
+        some = parts[first : max(starts.searchsorted(end), first + 1)]
+        cut.append(dask.delayed(_stretch)(some, start - int(starts[first]), end - start))
+    return cut
+
+
+def _stretch(parts: list[Any], start: int, size: int) -> np.ndarray:
+    arrays = [as_array(part) for part in parts if len(part)]
+    return np.concatenate(arrays or [np.empty(0)])[start : start + size]

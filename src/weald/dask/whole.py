@@ -17,6 +17,7 @@ PATH = "whole"
 _BYTES_A_ROW = 48  # of targets and weights, in their several forms
 _GROWER_BYTES_A_ROW = 250  # of one thread, with the tree that it is growing
 _TREE_BYTES_A_ROW = 25
+_FEWEST_AT_ONCE = 4  # trees, which pay for encoding the table
 
 
 def bytes_of_table(survey: Survey, n_rows: float) -> float:
@@ -27,48 +28,64 @@ def bytes_of_table(survey: Survey, n_rows: float) -> float:
     return n_rows * (survey.schema.n_columns * of_a_cell + _BYTES_A_ROW) + 16 * n_distinct.sum()
 
 
-def bytes_of_growing(job: Job, n_draws: float, n_threads: int, n_trees: float) -> float:
+def bytes_of_growing(job: Job, n_draws: float) -> tuple[float, float]:
+    """Of a thread that grows trees, and of each finished tree."""
     tree = job.model._engine_tree()
     most_leaves = min(tree.max_leaf_nodes or np.inf, 2.0 ** min(tree.max_depth or 64, 64))
     leaf_rows = tree.min_samples_leaf if isinstance(tree.min_samples_leaf, int) else 1
-    of_a_tree = _TREE_BYTES_A_ROW * min(n_draws / leaf_rows, 3 * most_leaves)
-    return n_threads * n_draws * _GROWER_BYTES_A_ROW + n_trees * of_a_tree
-
-
-def fits_on_a_worker(job: Job) -> bool:
-    model, survey, workers = job.model, job.survey, job.workers()
-    n_draws = min(model._n_draws(survey.n_given, survey.n_rows, None), survey.n_rows)
-    n_trees = model.n_estimators / (1 if model.oob_score else len(workers))
-    table = bytes_of_table(survey, survey.n_given)
-    return all(
-        table + bytes_of_growing(job, n_draws, worker.n_threads, n_trees) <= worker.room
-        for worker in workers
+    return n_draws * _GROWER_BYTES_A_ROW, _TREE_BYTES_A_ROW * min(
+        n_draws / leaf_rows, 3 * most_leaves
     )
 
 
-def fit(job: Job) -> Any:
-    client, workers = job.client, job.workers()
-    rows = client.compute([lazy for _, lazy in job.lazy_rows()])
-    threads = np.cumsum([0, *(worker.n_threads for worker in workers)])
-    ends = (threads * job.model.n_estimators // threads[-1]).tolist()
-    shares = [
-        client.submit(
-            _grow_share,
-            clone(job.model).set_params(n_estimators=end - first, n_jobs=worker.n_threads),
-            first,
-            job.survey,
-            rows,
-            workers=[worker.address],
-            allow_other_workers=True,  # if it is lost
-            pure=False,
-        )
-        for worker, first, end in zip(workers, ends, ends[1:], strict=False)
-        if end > first
+def _needs(job: Job) -> tuple[float, float, float]:
+    """The bytes of the table, of a thread, and of a tree."""
+    survey = job.survey
+    n_draws = min(job.model._n_draws(survey.n_given, survey.n_rows, None), survey.n_rows)
+    return bytes_of_table(survey, survey.n_given), *bytes_of_growing(job, n_draws)
+
+
+def fits_on_a_worker(job: Job) -> bool:
+    """The answer changes the model, so it must not depend on the number of workers or threads."""
+    table, thread, tree = _needs(job)
+    n_held = job.model.n_estimators if job.model.oob_score else _FEWEST_AT_ONCE
+    return table + thread + n_held * tree <= min(worker.room for worker in job.workers())
+
+
+def _next_shares(job: Job, first: int, rows: list[Any]) -> tuple[list[Any], int]:
+    """As many more trees as the workers have room for, and where those end."""
+    workers, (table, thread, tree) = job.workers(), _needs(job)
+    threads = [
+        int(np.clip((each.room - table) / 2 // thread, 1, each.n_threads)) for each in workers
     ]
+    shares, n_left = [], job.model.n_estimators - first
+    for worker, n_threads in zip(workers, threads, strict=True):
+        most = max((worker.room - table - n_threads * thread) / tree, _FEWEST_AT_ONCE)
+        count = int(
+            min(-(-n_left * n_threads // sum(threads)), most, job.model.n_estimators - first)
+        )
+        if count:
+            model = clone(job.model).set_params(n_estimators=count, n_jobs=n_threads)
+            where = {"workers": [worker.address], "allow_other_workers": True}  # if it is lost
+            shares.append(
+                job.client.submit(_grow_share, model, first, job.survey, rows, pure=False, **where)
+            )
+            first += count
+    return shares, first
+
+
+def fit(job: Job) -> Any:
+    client = job.client
+    rows = client.compute([lazy for _, lazy in job.lazy_rows()])
+    grown, shares, n_grown = [], [], 0
+    while n_grown < job.model.n_estimators:
+        latest, n_grown = _next_shares(job, n_grown, rows)
+        grown += client.gather(latest)
+        shares += latest if job.model.oob_score else []
     scores = None
     if job.model.oob_score:
         scores = client.submit(_score, job.model.oob_score, job.survey, rows, shares, pure=False)
-    model = _merged(client.gather(shares))
+    model = _merged(grown)
     if scores is not None:
         results, complaints = scores.result()
         vars(model).update(results)

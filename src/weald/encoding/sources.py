@@ -35,7 +35,7 @@ def as_source(X: Any) -> Source:
     elif not isinstance(X, np.ndarray):
         frame = nw.from_native(X, pass_through=True)
         if isinstance(frame, nw.LazyFrame):
-            raise TypeError(f"X is a lazy {type(X).__name__}; collect it into memory first.")
+            raise TypeError(f"X is a lazy {type(X).__name__}; collect it, or use weald.dask.")
         if frame is X and hasattr(X, "__arrow_c_stream__") and hasattr(X, "schema"):
             frame = nw.from_arrow(X, backend="polars")  # a batch, or a stream of them
         if isinstance(frame, nw.DataFrame):

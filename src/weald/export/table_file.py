@@ -5,7 +5,7 @@ from typing import Any
 from weald.export.fields import array_of, require
 from weald.tabular.columns import CATEGORY, KINDS, NUMBER, Column
 from weald.tabular.model import CLASSIFICATION, TASKS, Rule, TableModel
-from weald.tabular.spelling import Style
+from weald.tabular.sheet import Style
 
 
 def _write_column(column: Column) -> list[Any]:

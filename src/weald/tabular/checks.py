@@ -15,16 +15,14 @@ _GIVEN_AWAY = 0.05  # of the baseline's error, left by one column alone
 _FEWEST_JUDGED, _MOST_JUDGED = 20, 20_000
 
 
-def hidden_order(data: Dataset) -> tuple[str, np.ndarray] | None:
-    """What suggests that the rows come in time order, and each one's time."""
-    for column in data.columns:
-        if (
-            column.kind == DATE
-            and not (days := data.X[column.name]).has_nulls()
-            and days.n_unique() > 2
-        ):
+def hidden_order(data: Dataset, rows: np.ndarray) -> tuple[str, np.ndarray] | None:
+    """What suggests that these rows come in time order, and every row's time, or NaN."""
+    for column in (column for column in data.columns if column.kind == DATE):
+        if (days := data.X[column.name])[rows].drop_nulls().n_unique() > 2 and days.count() > len(
+            days
+        ) / 2:
             return f"by {column.name!r}", days.to_numpy()
-    return ("in row order", np.arange(len(data.y), dtype=float)) if drifts(data) else None
+    return ("in row order", np.arange(len(data.y), dtype=float)) if drifts(data, rows) else None
 
 
 def giveaways(data: Dataset, plan: Plan, suspects: list[str]) -> list[str]:

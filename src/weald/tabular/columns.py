@@ -7,8 +7,7 @@ import numpy as np
 import polars as pl
 
 from weald.tabular import spelling
-from weald.tabular.sheet import Sheet
-from weald.tabular.spelling import Style
+from weald.tabular.sheet import Sheet, Style
 
 NUMBER, CATEGORY, DATE, IGNORED = KINDS = "number", "category", "date", "ignored"
 _DATE_PARTS = {
@@ -30,7 +29,6 @@ class Column(NamedTuple):
     reason: str = ""  # why it is ignored
 
     def read(self, sheet: Sheet) -> pl.Series:
-        """Text in another spelling is still read, where that is the only one that fits it."""
         cells = sheet[self.name].rename(self.name)
         if self.kind == CATEGORY:
             return spelling.as_text(cells)
@@ -42,15 +40,26 @@ class Column(NamedTuple):
                 )
             return typed
         text = spelling.without_blanks(cells)
+        if self.name not in sheet.styles:
+            sheet.styles[self.name] = self._style_in(text, sheet.given)
+        style = sheet.styles[self.name]
         if self.kind == DATE:
-            found = spelling.as_dates(text, self.style, sheet.where, is_sure=True)
+            found = spelling.as_dates(text, style, sheet.where, is_sure=True)
             assert found is not None
             return found[0]
         if (truths := _as_truths(text)) is not None:
             return truths
-        numbers = spelling.as_numbers(text, self.style, sheet.where, is_sure=True)
+        numbers = spelling.as_numbers(text, style, sheet.where, is_sure=True)
         assert numbers is not None
         return numbers
+
+    def _style_in(self, text: pl.Series, given: Style) -> Style:
+        """The user's word, or else the only spelling that fits, or else that of the fit."""
+        if self.kind == DATE:
+            return Style(dates=given.dates or spelling.date_order(text) or self.style.dates)
+        is_plain = text.cast(pl.Float64, strict=False).count() == text.count()
+        judged = text.head(_JUDGED_ROWS) if is_plain else text
+        return Style(given.decimal or spelling.decimal_mark(judged) or self.style.decimal)
 
     @property
     def feature_names(self) -> list[str]:
@@ -91,9 +100,9 @@ def _typed(cells: pl.Series) -> tuple[str, pl.Series]:
     return CATEGORY, spelling.as_text(cells)
 
 
-def style_of(sheet: Sheet, given: Style) -> Style:
+def style_of(sheet: Sheet) -> Style:
     """A file has one decimal mark, which some of its columns usually show."""
-    if given.decimal is not None or sheet.is_typed:
+    if (given := sheet.given).decimal is not None or sheet.is_typed:
         return given
     head = sheet.cells[:_JUDGED_ROWS, :_JUDGED_COLUMNS]
     marked = (cells for cells in head if cells.str.contains(r"^[-+]?\d+[.,]\d").any())

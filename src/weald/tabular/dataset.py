@@ -18,8 +18,8 @@ from weald.tabular.columns import (
     why_useless,
 )
 from weald.tabular.model import CLASSIFICATION, COUNT, REGRESSION, positive_numbers
-from weald.tabular.sheet import Sheet, folded
-from weald.tabular.spelling import Style, spelled_as, without_blanks
+from weald.tabular.sheet import Sheet, Style, folded
+from weald.tabular.spelling import spelled_as, without_blanks
 
 FEWEST_ROWS, FILE_ORDER = 5, "rows"
 _MOST_NUMBERED_CLASSES, _MOST_CLASSES = 20, 1000
@@ -41,7 +41,6 @@ class Roles:
     group: str | None = None
     split: str | None = None
     time: str | None = None
-    style: Style = field(default_factory=Style)
 
 
 @dataclass
@@ -66,7 +65,7 @@ class Dataset:
 
 def read_dataset(sheet: Sheet, roles: Roles, n_test_rows: int = 0) -> Dataset:
     """The last `n_test_rows` came from a table of test rows."""
-    style, n_read = style_of(sheet, roles.style), len(sheet.cells)
+    style, n_read = style_of(sheet), len(sheet.cells)
     categories = set(map(sheet.find, roles.categories))
     name = sheet.find(roles.target)
     target, y = learn(sheet, name, style, name in categories)

@@ -1,6 +1,5 @@
 """The model that `weald fit` saves, with all that turns a user's table into answers."""
 
-import dataclasses
 import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from weald.estimators.parameters import between
 from weald.tabular.blend import blended
 from weald.tabular.columns import CATEGORY, IGNORED, Column
 from weald.tabular.sheet import Sheet
-from weald.tabular.spelling import Style, spelled_as
+from weald.tabular.spelling import spelled_as
 from weald.training.calibration import conformal_rank, least_shares
 
 CLASSIFICATION, REGRESSION, COUNT = TASKS = "classification", "regression", "count"
@@ -71,19 +70,6 @@ class TableModel:
             c.name for c in [*self.columns, self.exposure] if c is not None and c.kind != IGNORED
         ]
 
-    def respelled(self, decimal: str | None = None, dates: str | None = None) -> "TableModel":
-        """A copy for a table with another decimal mark or order of dates than the fit's."""
-
-        def changed(column: Any) -> Any:
-            return column and column._replace(
-                style=Style(decimal or column.style.decimal, dates or column.style.dates)
-            )
-
-        columns = list(map(changed, self.columns))
-        return dataclasses.replace(
-            self, target=changed(self.target), columns=columns, exposure=changed(self.exposure)
-        )
-
     def features(self, table: Any) -> pl.DataFrame:
         """The columns that `estimator` takes."""
         sheet, schema, found = Sheet.of(table), self.members[0]._schema, list[pl.Series]()
@@ -95,7 +81,12 @@ class TableModel:
         return pl.DataFrame(found)
 
     def exposures(self, table: Any) -> np.ndarray | float:
-        return 1.0 if self.exposure is None else positive_numbers(self.exposure, Sheet.of(table))
+        if self.exposure is None:
+            return 1.0
+        try:
+            return positive_numbers(self.exposure, Sheet.of(table))
+        except ValueError as error:
+            raise ValueError(f"A count is predicted for each row's exposure. {error}") from None
 
     def predict_proba(self, table: Any) -> np.ndarray:
         """The probability of each class, in the order of `classes_`."""

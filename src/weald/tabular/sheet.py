@@ -3,7 +3,7 @@
 import dataclasses
 import difflib
 import unicodedata
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,13 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
+class Style(NamedTuple):
+    """What settles a spelling that could be read in two ways."""
+
+    decimal: str | None = None  # '.' or ','
+    dates: str | None = None  # 'day-first' or 'month-first'
+
+
 @dataclasses.dataclass(frozen=True)
 class Sheet:
     cells: pl.DataFrame
@@ -21,6 +28,9 @@ class Sheet:
     unit: str = "row"  # what those count
     is_typed: bool = True  # or else every cell is text, as it was typed
     spacing: float = 1.0  # in a sample, the table's rows for each of these
+    given: Style = Style()  # noqa: RUF009  # by the user
+    # Each column's, once it has been read. A file's batches share these.
+    styles: dict[str, Style] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, table: Any) -> "Sheet":

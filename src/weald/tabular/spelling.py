@@ -2,11 +2,11 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
-from weald.tabular.sheet import folded
+from weald.tabular.sheet import Style, folded
 
 BLANKS = ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
 MOSTLY = 0.9
@@ -32,13 +32,6 @@ _ORDERS = {
 }
 
 Where = Callable[[int], str]
-
-
-class Style(NamedTuple):
-    """What settles a spelling that could be read in two ways."""
-
-    decimal: str | None = None  # '.' or ','
-    dates: str | None = None  # 'day-first' or 'month-first'
 
 
 def without_blanks(cells: pl.Series) -> pl.Series:
@@ -72,9 +65,9 @@ def as_numbers(text: pl.Series, style: Style, where: Where, is_sure: bool) -> pl
     n_like = is_like.sum()
     if not (is_sure or n_like > MOSTLY * text.count() or n_like + 1 == text.count() > 3):
         return None
-    readings = {mark: _numbers(text, mark) for mark in ".,"}
+    readings = {mark: _numbers(text, mark) for mark in style.decimal or ".,"}
     whole = {mark: numbers for mark, numbers in readings.items() if numbers.count() == text.count()}
-    if len(whole) == 2 and style.decimal is None and (differs := whole["."] != whole[","]).any():
+    if len(whole) == 2 and (differs := whole["."] != whole[","]).any():
         row = differs.arg_true()[0]
         raise ValueError(
             f"In column {text.name!r}, {text[row]!r} ({where(row)}) could be "
@@ -82,9 +75,11 @@ def as_numbers(text: pl.Series, style: Style, where: Where, is_sure: bool) -> pl
             "Pass --decimal . or --decimal , to say which."
         )
     if whole:
-        return whole.get(style.decimal or ".", next(iter(whole.values())))
+        return next(iter(whole.values()))
     row = (max(readings.values(), key=pl.Series.count).is_null() & text.is_not_null()).arg_true()[0]
     option = "" if is_sure else f", or pass --category {text.name!r}"
+    if style.decimal and decimal_mark(text[row : row + 1]):
+        option = f"; the file's decimal mark is {style.decimal!r} (--decimal)"
     raise ValueError(
         f"Column {text.name!r} holds numbers, but {where(row)} has {text[row]!r:.60}. Write plain "
         f"numbers and leave missing ones blank{option}."
@@ -105,6 +100,19 @@ def _dates(text: pl.Series, days: list[str]) -> pl.Series:
     return text.replace_strict(cells, found, default=None, return_dtype=pl.Datetime("us"))
 
 
+def _date_readings(text: pl.Series, orders: list[str]) -> dict[str, pl.Series]:
+    plain = _dates(text, _PLAIN_DAYS)
+    rest = text.set(plain.is_not_null(), None)
+    return {order: plain.fill_null(_dates(rest, _ORDERS[order])) for order in orders}
+
+
+def date_order(text: pl.Series) -> str | None:
+    """The one under which alone all the cells are dates."""
+    readings = _date_readings(text, list(_ORDERS))
+    fitting = [order for order, dates in readings.items() if dates.count() == text.count()]
+    return fitting[0] if len(fitting) == 1 else None
+
+
 def as_dates(
     text: pl.Series, style: Style, where: Where, is_sure: bool
 ) -> tuple[pl.Series, Any] | None:
@@ -112,15 +120,9 @@ def as_dates(
     head = text.drop_nulls().head(100)
     if not is_sure and head.str.contains(_LIKE_A_DATE).sum() <= len(head) / 2:
         return None
-    plain = _dates(text, _PLAIN_DAYS)
-    rest = text.set(plain.is_not_null(), None)
-    readings = {order: plain.fill_null(_dates(rest, days)) for order, days in _ORDERS.items()}
+    readings = _date_readings(text, [style.dates] if style.dates else list(_ORDERS))
     whole = [order for order, dates in readings.items() if dates.count() == text.count()]
-    if (
-        len(whole) == 2
-        and style.dates is None
-        and (differs := readings[whole[0]] != readings[whole[1]]).any()
-    ):
+    if len(whole) == 2 and (differs := readings[whole[0]] != readings[whole[1]]).any():
         row = differs.arg_true()[0]
         raise ValueError(
             f"In column {text.name!r}, {text[row]!r} ({where(row)}) could start with the "
@@ -134,6 +136,7 @@ def as_dates(
         return None
     row = (best.is_null() & text.is_not_null()).arg_true()[0]
     option = "" if is_sure else f", or pass --category {text.name!r}"
+    option = f" ({style.dates}; see --dates){option}" if style.dates else option
     raise ValueError(
         f"Column {text.name!r} holds dates, but {where(row)} has {text[row]!r:.60}. Spell "
         f"it like the others{option}."

@@ -11,7 +11,8 @@ from weald.tabular.dataset import Dataset
 from weald.tabular.model import CLASSIFICATION
 
 TEST_SHARE, _MOST_SCORED = 0.2, 100_000
-FEWEST_UNITS = 20  # with fewer distinct rows, repeats are the rule and no leak
+_FEW_UNITS, _OFTEN = 200, 5  # so few distinct rows, each so often, are no copies
+_DIFFERING = 0.2  # nor are rows whose targets differ this share as often as any two
 _FOLDS = {5000: 5, 15_000: 3}  # up to so many rows; beyond, one split
 _DRIFT_BLOCKS, _DRIFT_CHANCE, _DRIFT_SHARE = 10, 1e-3, 0.01
 
@@ -56,7 +57,20 @@ def plan_of(data: Dataset, seed: int) -> Plan:
 
 def _equal_rows(data: Dataset) -> np.ndarray | None:
     units = numbered(data.X.hash_rows().to_numpy())
-    return units if FEWEST_UNITS <= units.max() + 1 < len(units) else None
+    return units if units.max() + 1 < len(units) and are_copies(units, data.y) else None
+
+
+def are_copies(units: np.ndarray, y: np.ndarray) -> bool:
+    """Rather than rows that meet by chance, as they do in columns of few values.
+
+    Those would meet new rows too, so keeping them together would understate the score.
+    """
+    firsts = np.unique(units, return_index=True)[1]
+    if len(firsts) < _FEW_UNITS and len(units) > _OFTEN * len(firsts):
+        return False
+    at_random = np.mean(y != np.random.default_rng(0).permutation(y))
+    n_differing = np.count_nonzero(y != y[firsts[units]])
+    return bool(n_differing <= _DIFFERING * at_random * (len(units) - len(firsts)))
 
 
 def forward(rows: np.ndarray, times: np.ndarray, share: float) -> Split:
@@ -87,9 +101,9 @@ def _drawn(
     return [(rows[hands != hand], rows[hands == hand]) for hand in range(n_folds)]
 
 
-def drifts(data: Dataset) -> bool:
+def drifts(data: Dataset, rows: np.ndarray) -> bool:
     """Whether the target changes along the rows by more than chance, and is not simply sorted."""
-    y, n_rows = data.y, len(data.y)
+    y, n_rows = data.y[rows], len(rows)
     if data.task == CLASSIFICATION:
         codes = numbered(y)
         is_sorted = np.count_nonzero(np.diff(codes)) <= 3 * (codes.max() + 1)

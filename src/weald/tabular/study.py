@@ -72,12 +72,12 @@ class Study:
         self.members = self._fitted(self.plan.training)
         self.tested = blended(self.members, self.winner.shares)
         self.rule = self._rule()
-        self._trial = self._trial_of(self.tested, self.plan.test)
-        self.result = evaluate_trial(self._trial, self.metric)
+        self.trial = self._trial_of(self.tested, self.plan.test)
+        self.result = evaluate_trial(self.trial, self.metric)
         self.result = dataclasses.replace(
             self.result, n_candidates=len(self.choice.candidates), seed_spread=self._seed_spread()
         )
-        answers = self._trial.full_answers[:, 0]
+        answers = self.trial.full_answers[:, 0]
         self.test_answers = answers if data.task == CLASSIFICATION else answers[:, 0]
         self.order, self.forward = self._forward_score()
         self.importance = self._importance()
@@ -158,7 +158,7 @@ class Study:
         if self.result.seed_spread is not None or self.wishes.time_limit:
             return self.result.seed_spread
         other = blended(self._fitted(self.plan.training, seed_step=1), self.winner.shares)
-        return spread_between(self._trial, self._trial_of(other, self.plan.test), self.metric)
+        return spread_between(self.trial, self._trial_of(other, self.plan.test), self.metric)
 
     def _rule(self) -> Rule | None:
         if self.wishes.budget is None and self.wishes.threshold is None:
@@ -168,10 +168,11 @@ class Study:
 
     def _forward_score(self) -> tuple[str, Evaluation | None]:
         """From the training rows alone."""
-        found = None if self.data.times is not None else checks.hidden_order(self.data)
-        if found is None or len(np.unique(found[1][self.plan.training])) < 2:
+        rows = self.plan.training
+        found = None if self.data.times is not None else checks.hidden_order(self.data, rows)
+        if found is None:
             return "", None
-        earlier, later = forward(self.plan.training, found[1], TEST_SHARE)
+        earlier, later = forward(rows[~np.isnan(found[1][rows])], found[1], TEST_SHARE)
         if (
             self.truth.classes is not None
             and not np.isin(self.truth.y[later], self.truth.y[earlier]).all()
@@ -226,12 +227,15 @@ class Study:
         """The winner, refitted on all rows."""
         data, rows = self.data, np.append(self.choice.scored, self.plan.test)
         members = self._fitted(np.arange(len(data.y)))
-        answers = np.vstack([self.winner.answers, self._trial.full_answers])[:, 0]
+        answers, y = self.trial.full_answers[:, 0], self.trial.truth.y
+        if len(self.choice.scored):
+            answers = np.vstack([self.winner.answers[:, 0], answers])
+            y = np.append(self.truth.y[self.choice.scored], y)
         if data.task == CLASSIFICATION:
-            calibration = own_shares(answers, self.truth.y[rows])
+            calibration = own_shares(answers, y)
         else:
             exposures = 1.0 if data.exposures is None else data.exposures[rows]
-            calibration = error_bins(answers[:, 0] * exposures, data.y[rows] * exposures)
+            calibration = error_bins(answers[:, 0] * exposures, y * exposures)
         return TableModel(
             data.task,
             data.target,

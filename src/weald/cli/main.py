@@ -1,6 +1,8 @@
 """The command line. Heavy imports wait until a command runs."""
 
+import atexit
 import contextlib
+import gc
 import importlib.util
 import json
 import sys
@@ -22,6 +24,9 @@ _MODEL, _RULE = "Model and test", "Decision rule, for two classes"
 @app.callback()
 def weald() -> None:
     """Exact tree ensembles, fast, with honest scores."""
+    # Collecting garbage would take a fifth of a short run, in the imports and at the exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 NO_LABEL = -1
+_FEW_ROWS = 4000  # which Python numbers sooner than a query starts
 
 
 def as_array(cells: Any) -> np.ndarray:
@@ -26,8 +27,8 @@ def factorize(column: nw.Series | np.ndarray) -> tuple[np.ndarray, list[Any]]:
     elif column.implementation.is_pandas_like():
         positions, found = column.to_native().factorize()  # many times the portable way's speed
         labels = found.tolist()
-    elif column.dtype == nw.Object:
-        positions, labels = _factorize_array(column.to_numpy())
+    elif len(column) <= _FEW_ROWS or column.dtype == nw.Object:
+        positions, labels = _factorize_list(column.to_list())
     else:
         if column.dtype in (nw.Categorical, nw.Enum):
             column = column.cast(nw.String)
@@ -50,7 +51,10 @@ def _factorize_array(column: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     if column.dtype.kind in "biuf":
         found = np.unique(column)
         return np.searchsorted(found, column), found.tolist()
-    cells = column.tolist()
+    return _factorize_list(column.tolist())
+
+
+def _factorize_list(cells: list[Any]) -> tuple[np.ndarray, list[Any]]:
     position_of = {label: position for position, label in enumerate(dict.fromkeys(cells))}
     return np.fromiter(map(position_of.__getitem__, cells), np.intp, len(cells)), list(position_of)
 

@@ -20,6 +20,7 @@ from weald.encoding.sources import (
     columns_of,
     holds_text,
     holds_times,
+    plain_numbers,
 )
 from weald.threads import Crew
 
@@ -120,6 +121,9 @@ class Schema:
 
         def read_column(index: int) -> None:
             if index not in self.levels:
+                if index not in self.times and (cells := plain_numbers(columns[index])) is not None:
+                    numbers[:, index] = cells
+                    return
                 numbers[:, index] = as_numbers(columns[index], self.name(index))
                 self._check_times(index, columns[index], numbers[:, index])
                 return

@@ -80,6 +80,12 @@ def holds_text(column: Column) -> bool:
     return False
 
 
+def plain_numbers(column: Column) -> np.ndarray | None:
+    """Its cells, if they are numbers as they stand. This is far quicker than asking its dtype."""
+    cells = np.asarray(column.to_native()) if isinstance(column, nw.Series) else column
+    return cells if cells.ndim == 1 and cells.dtype.kind in "biuf" else None
+
+
 def as_numbers(column: Column, name: Any) -> np.ndarray:
     """Dates and durations count microseconds, whatever their unit."""
     if isinstance(column, nw.Series):

@@ -28,6 +28,7 @@ from weald.kernels.native.compiler import inlined, kernel, routine
 from weald.kernels.native.memory import Buffer, Int32, Struct, size_of, tail
 from weald.kernels.native.vectors import (
     LANES,
+    bit_length,
     bits,
     gather,
     gather_records,
@@ -143,10 +144,13 @@ def _step_all(trees: Trees, nodes: Buffer[Node], descent: Descent, n_active: int
 def _walk(trees: Trees, first_root: int, descent: Descent, n_active: int) -> None:
     nodes, walks = tail(trees.nodes, first_root), descent.walks
     at, row_starts, numbers = descent.at, descent.row_starts, descent.numbers
+    # Few walks end before the depth of a balanced tree.
+    n_nodes = trees.starts[walks[0].tree + 1].node - trees.starts[walks[0].tree].node
+    n_steps = max(bit_length(n_nodes) - 3, _STEPS_A_ROUND)
     while n_active:
         for spare in (at, row_starts, numbers):  # the last vector repeats the last walk
             store(spare, n_active, splat(spare[n_active - 1]))
-        for _ in range(_STEPS_A_ROUND):
+        for _ in range(n_steps):
             _step_all(trees, nodes, descent, n_active)
         n_kept = 0
         for k in range(n_active):
@@ -154,7 +158,7 @@ def _walk(trees: Trees, first_root: int, descent: Descent, n_active: int) -> Non
             walks[number].leaf = first_root + node
             at[n_kept], row_starts[n_kept], numbers[n_kept] = node, row_starts[k], number
             n_kept += nodes[node].right != 0
-        n_active = n_kept
+        n_active, n_steps = n_kept, _STEPS_A_ROUND
 
 
 @inlined

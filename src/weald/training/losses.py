@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from weald.kernels.boosting.losses import (
     BINOMIAL,
@@ -29,6 +29,15 @@ def weighted_mean(values: np.ndarray, weights: np.ndarray) -> float:
     """NaN without any weight. `np.dot` would go through BLAS, whose sums depend on its threads."""
     total = float(weights.sum())
     return float(np.einsum("i,i", values, weights)) / total if total else math.nan
+
+
+def _two_shares(log_odds: np.ndarray) -> np.ndarray:
+    """Neither is one less the other, which would lose the digits of a small one."""
+    shares = np.empty((len(log_odds), 2))
+    with np.errstate(over="ignore", divide="ignore"):
+        odds = np.exp(log_odds)
+        shares[:, 0], shares[:, 1] = 1 / (1 + odds), 1 / (1 + 1 / odds)
+    return shares
 
 
 @dataclass(frozen=True)
@@ -106,7 +115,7 @@ class Loss:
         if self.kind == MULTINOMIAL:
             return softmax(raw, axis=1)
         if self.is_of_classes:
-            return expit(raw * ((-2.0, 2.0) if self.kind == EXPONENTIAL else (-1.0, 1.0)))
+            return _two_shares(raw[:, 0] * (2.0 if self.kind == EXPONENTIAL else 1.0))
         return np.exp(raw[:, 0]) if self.kind == TWEEDIE else raw[:, 0]
 
     def best_constant(self, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

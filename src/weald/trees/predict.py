@@ -21,7 +21,7 @@ _MOST_WALKS_A_CALL = 2**22  # about a fifth of a second
 # A block of rows goes through one tree after another, so it should stay in the cache.
 _BLOCK_CELLS = 2**18
 _SPARSE_BLOCK_CELLS = 2**22  # most of these are never touched
-_KEPT_CELLS = 2**16
+_KEPT_CELLS, _MOST_TURNS = 2**16, 24
 _FEWEST_SWEPT, _MOST_SWEPT_NODES = 32, 200  # rows, and the mean size of a tree
 _SWEPT_CELLS, _COST_OF_A_SWEEP = 2**15, 5 * 10**6
 _NO_SKIPS, _NO_TOTALS, _NO_LEAVES = np.empty(0, np.uint8), np.empty(0), np.empty(0, np.int64)
@@ -40,8 +40,13 @@ def add_leaves(
 
     A row whose bit is set in `skipped[tree]` is left out of that tree.
     """
-    is_swept = len(totals) >= _FEWEST_SWEPT and isinstance(X, np.ndarray) and skipped is None
-    if is_swept and _suits_a_sweep(ensemble):
+    can_be_dense = isinstance(X, np.ndarray) or X.shape[1] <= len(ensemble.nodes) // 16
+    if (
+        len(totals) >= _FEWEST_SWEPT
+        and can_be_dense
+        and skipped is None
+        and _suits_a_sweep(ensemble)
+    ):
         _sweep_all(ensemble, X, totals, crew)
     else:
         _descend_all(
@@ -57,8 +62,13 @@ def bits_of(packed: np.ndarray | None, rows: slice) -> np.ndarray:
 
 def tree_outputs(ensemble: Ensemble, X: Any, crew: Crew) -> Iterator[np.ndarray]:
     """`[row, output]` for one tree after another."""
-    for trees in spans(len(ensemble), max(_MOST_WALKS_A_CALL // X.shape[0], 1)):
+    for trees in spans(len(ensemble), max(min(_MOST_WALKS_A_CALL // X.shape[0], _MOST_TURNS), 1)):
         part = ensemble.part(trees.start, trees.stop)
+        if part.n_outputs == 1:  # each tree takes a turn of its own
+            yield from add_leaves(part, X, np.zeros((X.shape[0], len(part), 1)), crew).swapaxes(
+                0, 1
+            )
+            continue
         outputs = part.leaf_outputs()
         for leaves in (leaf_indices(part, X, crew) + part.starts["node"][:-1]).T:
             yield outputs[leaves]
@@ -86,7 +96,7 @@ def _suits_a_sweep(ensemble: Ensemble) -> bool:
     return is_small and ensemble.n_outputs == 1 and len(ensemble.level_sets) == 0
 
 
-def _sweep_all(ensemble: Ensemble, X: np.ndarray, totals: np.ndarray, crew: Crew) -> None:
+def _sweep_all(ensemble: Ensemble, X: Any, totals: np.ndarray, crew: Crew) -> None:
     (n_rows, n_columns), columns, n_outputs = X.shape, ensemble.split_columns, totals[0].size
     places = np.zeros(n_columns, np.int64)
     places[columns] = np.arange(len(columns))
@@ -102,7 +112,8 @@ def _sweep_all(ensemble: Ensemble, X: np.ndarray, totals: np.ndarray, crew: Crew
         )
 
     def sweep_block(rows: slice) -> None:
-        block = np.ascontiguousarray(X[rows], np.float64)
+        block = X[rows] if isinstance(X, np.ndarray) else X[rows].toarray()
+        block = np.ascontiguousarray(block, np.float64)
         sweep(ensemble.native, own_sweep(), block, totals[rows], n_outputs)
 
     own_sweep, _ = per_thread(new_sweep), sweep.address
@@ -130,7 +141,9 @@ def _descend_all(
         return
 
     cost = n_rows * n_trees * _COST_OF_A_WALK + X.size
-    n_threads, most_cells = crew.size(cost), _BLOCK_CELLS if is_dense else _SPARSE_BLOCK_CELLS
+    # Each block fetches every tree again, so large trees are worth larger blocks.
+    n_threads, most_cells = crew.size(cost), max(_BLOCK_CELLS, 4 * len(ensemble.nodes) // n_trees)
+    most_cells = min(most_cells, _SPARSE_BLOCK_CELLS) if is_dense else _SPARSE_BLOCK_CELLS
     n_blocks = -(-n_rows * n_columns // (most_cells * n_threads)) * n_threads
     block_rows = -(-n_rows // (8 * n_blocks)) * 8
     own_descent = per_thread(lambda: _new_descent(block_rows * row_cells))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from weald.kernels.histograms.state import Histograms
+from weald.kernels.histograms.state import NO_CELL, Histograms
 from weald.kernels.native.compiler import inlined, routine
 from weald.kernels.native.memory import Buffer, prefetch, size_of, tail
 from weald.kernels.native.vectors import LANES, add_to, load
@@ -18,11 +18,35 @@ def clear(cells: Buffer[np.int32], first_cell: int, end_cell: int) -> None:
         cells[at] = 0
 
 
+@inlined
+def _fill_listed(
+    h: Histograms,
+    starts: Buffer[np.int64],
+    order: Buffer[np.int32],
+    size: int,
+    cells: Buffer[np.int32],
+) -> None:
+    listed, row_cells = h.layout.listed_cells, h.row_cells
+    for i in range(size):
+        far, near = order[min(i + _AHEAD, size - 1)], order[min(i + _AHEAD // 2, size - 1)]
+        prefetch(starts, far)
+        prefetch(row_cells, far * LANES)
+        prefetch(listed, starts[near])
+        prefetch(listed, starts[near + 1])
+        of_row, at, end = load(row_cells, order[i] * LANES), starts[order[i]], starts[order[i] + 1]
+        while at < end:  # a `for` would be unrolled, with more branches to mispredict
+            add_to(cells, listed[at] * LANES, of_row)
+            at += 1
+
+
 @routine
 def fill_strip(h: Histograms, strip: int, shard: int, node: int, cells: Buffer[np.int32]) -> None:
     layout, run, row_cells = h.layout, runs_of(h.rows, shard)[node], h.row_cells
     order, size = tail(h.rows.order, run.start), run.size
     first, end, i = layout.strips[strip], layout.strips[strip + 1], 0
+    if first.first_row != NO_CELL:
+        _fill_listed(h, tail(layout.row_starts, first.first_row), order, size, cells)
+        return
     codes, n_planes = tail(layout.codes, first.plane * h.rows.table.n_rows), end.plane - first.plane
     cells = tail(cells, first.cell * LANES)
     # The processor fetches ahead by itself where the rows lie close together.
@@ -56,15 +80,10 @@ def partial(h: Histograms, shard: int, node: int) -> Buffer[np.int32]:
 
 @inlined
 def fill_partial(h: Histograms, shard: int, node: int) -> None:
-    layout, cells, run = h.layout, partial(h, shard, node), runs_of(h.rows, shard)[node]
+    layout, cells = h.layout, partial(h, shard, node)
     clear(cells, 0, layout.n_cells)
     for strip in range(size_of(layout.strips) - 1):
         fill_strip(h, strip, shard, node, cells)
-    starts, listed, order = layout.row_starts, layout.listed_cells, tail(h.rows.order, run.start)
-    for i in range(run.size if size_of(starts) else 0):
-        of_row = load(h.row_cells, order[i] * LANES)
-        for at in range(starts[order[i]], starts[order[i] + 1]):
-            add_to(cells, listed[at] * LANES, of_row)
 
 
 @inlined

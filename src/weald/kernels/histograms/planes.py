@@ -3,6 +3,7 @@
 import numpy as np
 
 from weald.kernels.columns import code_mask
+from weald.kernels.histograms.state import Column
 from weald.kernels.native.compiler import kernel
 from weald.kernels.native.memory import Buffer, size_of, tail, word_at
 from weald.kernels.state import Table
@@ -66,3 +67,21 @@ def interleave(
                 )
             for row in range(start, min(start + _TILE, end_row)):
                 codes[row * n_planes + plane] = 2 * (offset + (word_at(held, row * width) & mask))
+
+
+@kernel
+def list_cells(
+    table: Table,
+    columns: Buffer[Column],
+    row_starts: Buffer[np.int64],
+    listed: Buffer[np.int32],
+) -> None:
+    """From `row_starts[0]` on, list each row's cells but for zero codes. One more is written."""
+    codes, width, mask, at = table.by_column, table.width, code_mask(table), row_starts[0]
+    for row in range(table.n_rows):
+        for place in range(size_of(columns)):
+            column = columns[place]
+            code = word_at(codes, (column.number * table.n_rows + row) * width) & mask
+            listed[at] = column.first_cell + code
+            at += code != column.zero_code
+        row_starts[row + 1] = at

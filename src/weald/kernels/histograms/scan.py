@@ -36,6 +36,7 @@ from weald.kernels.native.vectors import (
     bits,
     greater,
     lane_of,
+    lane_sum,
     largest,
     lesser,
     load,
@@ -103,6 +104,45 @@ def _unbundle(
     return own
 
 
+@inlined
+def _left_sides(cells: Buffer[np.int32], code: int, before: Vector) -> tuple[Vector, ...]:
+    """Of the cuts after four codes."""
+    a = before + load(cells, code * LANES)
+    b = a + load(cells, (code + 1) * LANES)
+    c = b + load(cells, (code + 2) * LANES)
+    return a, b, c, c + load(cells, (code + 3) * LANES)
+
+
+@inlined
+def _skip_hopeless(
+    h: Histograms,
+    tally: Tally,
+    cells: Buffer[np.int32],
+    code: int,
+    n_codes: int,
+    before: Vector,
+    most_rows: int,
+    to_beat: float,
+) -> tuple[int, Vector]:
+    """The next four cuts of which one might score `to_beat`, and the sum of the cells before them.
+
+    Unclipped, sides of curvature L and R score G^2 / (L + R) + t^2 * (L + R) / (L * R), where t is
+    the left residual less its share of G. That can be compared without a division.
+    """
+    high_unit, l2, both = h.high_unit, h.scaled_l2, tally.curvature + h.scaled_l2
+    mean = tally.residual / both
+    bar = (to_beat - mean * tally.residual) / both
+    while code < n_codes and lane_of(before, ROWS) <= most_rows:
+        a, b, c, d = _left_sides(cells, code, before)
+        _, units, low, high = transpose(a, b, c, d)
+        left = to_floats(units) + l2
+        t = to_floats(high) * high_unit + to_floats(low) - left * mean
+        if bits(t * t > left * (both - left) * bar):
+            return code, before
+        before, code = d, code + LANES
+    return n_codes, before
+
+
 @routine
 def _scan(
     h: Histograms,
@@ -113,61 +153,43 @@ def _scan(
     missing_side: int,
     penalty: float,
 ) -> bool:
-    """Try the cut after each code from 1 on, four at a time. Returns whether one is the best yet.
-
-    A test without division rules out nearly all of them.
-    """
+    """Try the cut after each code from 1 on. Returns whether one is the best yet."""
     tally, split, g = s.tally, s.split, h.rows.grower
     fewest, most = g.limits.min_leaf_rows, s.total[ROWS] - g.limits.min_leaf_rows
-    l2, high_unit, residual, curvature = h.scaled_l2, h.high_unit, tally.residual, tally.curvature
     least_gain = tally.score * _ROUNDING
-    to_beat = (tally.score + max(split.merit, 0.0) + penalty) * (1 - _ROUNDING) + 2 * least_gain * (
-        split.merit < 0
-    )
-    d, code, won = load(cells, MISSING * LANES) & -(missing_side == LEFT), 1, False
-    while code < n_codes and lane_of(d, ROWS) <= most:
-        a = d + load(cells, code * LANES)
-        b = a + load(cells, (code + 1) * LANES)
-        c = b + load(cells, (code + 2) * LANES)
-        d = c + load(cells, (code + 3) * LANES)
-        if lane_of(d, ROWS) < fewest and code + LANES <= n_codes:  # else d is not all its own
-            code += LANES
-            continue
-        counts, units, low, high = transpose(a, b, c, d)
-        left_residual, left_curvature = (
-            to_floats(high) * high_unit + to_floats(low),
-            to_floats(units) + l2,
+    to_beat = (tally.score + max(split.merit, 0.0) + penalty) * (1 - _ROUNDING)
+    to_beat += 2 * least_gain * (split.merit < 0)
+    before, code, won = load(cells, MISSING * LANES) & -(missing_side == LEFT), 1, False
+    while code + LANES <= n_codes and lane_of(_left_sides(cells, code, before)[3], ROWS) < fewest:
+        before, code = _left_sides(cells, code, before)[3], code + LANES
+    while True:
+        code, before = _skip_hopeless(h, tally, cells, code, n_codes, before, most, to_beat)
+        if code >= n_codes:
+            break
+        a, b, c, before = _left_sides(cells, code, before)
+        counts, units, low, high = transpose(a, b, c, before)
+        residual, curvature = (
+            to_floats(high) * h.high_unit + to_floats(low),
+            to_floats(units) + h.scaled_l2,
         )
-        right_residual, right_curvature = residual - left_residual, curvature + l2 - left_curvature
-        unclipped = (
-            left_residual * left_residual * right_curvature
-            + right_residual * right_residual * left_curvature
+        left_step, left_score = step_and_score(tally, residual, curvature)
+        right_step, right_score = step_and_score(
+            tally, tally.residual - residual, tally.curvature + h.scaled_l2 - curvature
         )
-        is_hopeful = (
-            (unclipped > left_curvature * right_curvature * to_beat)
-            & (counts >= fewest)
-            & (counts <= most)
-        )
-        if bits(is_hopeful):
-            left_step, left_score = step_and_score(tally, left_residual, left_curvature)
-            right_step, right_score = step_and_score(tally, right_residual, right_curvature)
-            sign = g.signs[column] if size_of(g.signs) else 0.0
-            is_hopeful &= (vector(0, 1, 2, 3) + code < n_codes) & (
-                (right_step - left_step) * sign >= 0.0
-            )
-            is_hopeful &= (units >= h.fewest_units) & (s.total[CURVATURE] - units >= h.fewest_units)
-            merits = where(is_hopeful, left_score + right_score - tally.score - penalty, RULED_OUT)
-            merit = largest(merits)
-            is_better = (merit > split.merit) | (merit == split.merit) & (column < split.column)
+        sign = g.signs[column] if size_of(g.signs) else 0.0
+        is_allowed = (counts >= fewest) & (counts <= most) & (vector(0, 1, 2, 3) + code < n_codes)
+        is_allowed &= (units >= h.fewest_units) & (s.total[CURVATURE] - units >= h.fewest_units)
+        is_allowed &= (right_step - left_step) * sign >= 0.0
+        merits = where(is_allowed, left_score + right_score - tally.score - penalty, RULED_OUT)
+        merit = largest(merits)
+        is_better = (merit > split.merit) | (merit == split.merit) & (column < split.column)
+        if is_better and merit > least_gain:
             lane = lowest_bit(bits(merits == merit))
-            if is_better and merit > least_gain:
-                split.merit, split.code, split.column, won = merit, code + lane, column, True
-                split.halfway = lane_of(left_step + right_step, lane) / 2
-                for_lane = where(
-                    splat(lane) < 2, where(splat(lane) == 0, a, b), where(splat(lane) == 2, c, d)
-                )
-                store(s.left, 0, for_lane)
-                to_beat = (tally.score + merit + penalty) * (1 - _ROUNDING)
+            split.merit, split.code, split.column, won = merit, code + lane, column, True
+            split.halfway = lane_of(left_step + right_step, lane) / 2
+            first, second = where(splat(lane) == 0, a, b), where(splat(lane) == 2, c, before)
+            store(s.left, 0, where(splat(lane) < 2, first, second))
+            to_beat = (tally.score + merit + penalty) * (1 - _ROUNDING)
         code += LANES
     if won:
         above = split.code + 1
@@ -178,6 +200,22 @@ def _scan(
     return won
 
 
+@inlined
+def _count_levels(h: Histograms, cells: Buffer[np.int32], n_codes: int) -> tuple[int, float]:
+    """Those in the node, and the score of giving each its own step."""
+    n_levels, scores = splat(0), splat(0.0)
+    for code in range(0, n_codes, LANES):
+        a, b = load(cells, code * LANES), load(cells, (code + 1) * LANES)
+        _, units, low, high = transpose(
+            a, b, load(cells, (code + 2) * LANES), load(cells, (code + 3) * LANES)
+        )
+        is_present = (vector(0, 1, 2, 3) + code < n_codes) & (units > 0)
+        residuals = to_floats(high) * h.high_unit + to_floats(low)
+        scores += where(is_present, residuals * residuals / to_floats(units), 0.0)
+        n_levels += where(is_present, 1, 0)
+    return lane_sum(n_levels), lane_sum(scores)
+
+
 @kernel
 def scan_levels(h: Histograms, s: Scanner, cells: Buffer[np.int32], column: Column) -> None:
     tally, keys, means, prior = (
@@ -186,16 +224,16 @@ def scan_levels(h: Histograms, s: Scanner, cells: Buffer[np.int32], column: Colu
         s.means,
         _PRIOR_ROWS * h.mean_curvature + h.scaled_l2,
     )
-    mean, n_levels, ceiling, reach = tally.residual / tally.curvature, 0, 0.0, 1e-300
-    for code in range(column.n_codes):
-        residual, curvature = residual_of(h, cells, code), cells[code * LANES + CURVATURE]
-        ceiling += residual * residual / max(curvature, 1)
-        means[n_levels] = drawn = (residual - mean * curvature) / (curvature + prior)
-        keys[n_levels], reach = code, max(reach, abs(drawn))
-        n_levels += curvature > 0
+    n_levels, ceiling = _count_levels(h, cells, column.n_codes)
     penalty = (n_levels - 2) * h.noise * max((bit_length(n_levels) - 1) / 2, 1.0)
     if n_levels < 3 or ceiling * (1 + _ROUNDING) < tally.score + penalty + max(s.split.merit, 0.0):
         return
+    mean, level, reach = tally.residual / tally.curvature, 0, 1e-300
+    for code in range(column.n_codes):
+        residual, curvature = residual_of(h, cells, code), cells[code * LANES + CURVATURE]
+        means[level] = drawn = (residual - mean * curvature) / (curvature + prior)
+        keys[level], reach = code, max(reach, abs(drawn))
+        level += curvature > 0
     for level in range(n_levels):
         keys[level] |= int((means[level] / reach + 1) * (2.0**30 - 1)) << 32
     keys = sort_keys(s, n_levels)

@@ -27,6 +27,7 @@ class Strip(Struct):
     plane: int
     cell: int
     column: int
+    first_row: int  # if its cells are listed, its place in `row_starts`; else NO_CELL
 
 
 class Column(Struct):
@@ -34,7 +35,7 @@ class Column(Struct):
     n_codes: Int32
     first_cell: int  # of its plane
     n_cells: Int32
-    zero_code: Int32  # in a sparse table, which does not list it; else NO_CELL
+    zero_code: Int32  # the one that is not listed, and is what the others leave; or NO_CELL
     first_member: int  # if bundled, the start of its `members`; else NO_CELL
 
 
@@ -50,7 +51,7 @@ class Layout(Struct):
     # A strip's codes lie row by row. Each is twice its cell's distance from the strip's first.
     codes: Buffer[np.uint16]
     strips: Buffer[Strip]
-    # Cells that no strip holds: all of a sparse table, and those of columns with very many codes.
+    # Or a strip lists each row's cells: of columns that are mostly one code, or have very many.
     row_starts: Buffer[np.int64]
     listed_cells: Buffer[np.int32]
     # If so, each shard fills histograms of its own. Otherwise each task fills a strip.

@@ -73,6 +73,8 @@ def _models(family: str, X: Any, y: np.ndarray, n_threads: int) -> dict[str, Any
     for name, (module, stem, parameters) in kinds.items():
         model = getattr(importlib.import_module(module), stem + task)(**parameters, random_state=0)
         wanted = {"n_jobs": n_threads}
+        if family == "forest" and hasattr(X, "nnz") and len(y) == max(SIZES):
+            wanted["max_depth"] = 20  # or scikit-learn takes over five minutes
         if family != "forest":
             wanted |= {"max_iter": n_rounds, "n_estimators": n_rounds}
         model.set_params(**{k: v for k, v in wanted.items() if k in model.get_params()})

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from tables import awkward_table, awkward_weights
 
 import weald
+from weald.encoding import planes
 from weald.training import histograms
 from weald.trees.view import Tree
 
@@ -99,6 +100,24 @@ def test_a_tree_is_the_same_when_no_histogram_can_be_kept(monkeypatch):
     for n_bytes in 0, 30_000:
         monkeypatch.setattr(histograms, "_POOL_BYTES", n_bytes)
         assert_array_equal(regressor(max_iter=3).fit(X, y).predict(X), expected)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(400, 150), (30_000, 14)])
+def test_leaving_out_usual_codes_changes_no_tree(n_rows, n_columns, n_jobs, monkeypatch):
+    rng = np.random.default_rng(0)
+    usual, X = rng.choice([0, 0.4, np.nan], n_columns), rng.integers(400, size=(n_rows, n_columns))
+    X = np.where(rng.random(X.shape) < np.linspace(0.3, 0.95, n_columns) ** 0.3, usual, X // 2)
+    y = np.nan_to_num(X[:, -5:] % 7).sum(axis=1) + rng.random(n_rows)
+    model = regressor(max_iter=4, min_samples_leaf=3, categorical_features=[n_columns - 1])
+    listed = []
+    monkeypatch.setattr(
+        planes, "_list_cells", lambda *a, real=planes._list_cells: listed.append(real(*a))
+    )
+    found = model.set_params(n_jobs=n_jobs).fit(X, y)._ensemble.nodes.tobytes()
+    monkeypatch.setattr(planes, "_FEWEST_SPARED", np.inf)
+    assert model.fit(X, y)._ensemble.nodes.tobytes() == found
+    assert len(listed) == 1
 
 
 @pytest.mark.parametrize("n_levels", [12, 600, 40_000])

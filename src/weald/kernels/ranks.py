@@ -6,10 +6,12 @@ import numpy as np
 from numba import int64, uint64
 
 from weald.kernels.native.compiler import inlined, kernel
-from weald.kernels.native.memory import Buffer, Struct, size_of, tail, word_at
+from weald.kernels.native.memory import Buffer, Struct, prefetch, size_of, tail, word_at
 from weald.kernels.native.vectors import bit_length, float_bits, where
 from weald.kernels.randomness import draw
 from weald.kernels.state import MISSING
+
+_AHEAD, _CACHED_VALUES = 12, 2**15
 
 
 @inlined
@@ -47,13 +49,19 @@ def rank_columns(block: Block) -> None:
         mask = (1 << n_bits) - 1
         for slot in range(mask + 1):
             slots[slot] = MISSING
+        ahead, last = _AHEAD * (count > _CACHED_VALUES), block.starts[column + 1] - 1
         for rank in range(count):
+            if ahead:
+                prefetch(slots, _slot(values[min(rank + ahead, count - 1)], n_bits))
             slot = _slot(values[rank], n_bits)
             while slots[slot] != MISSING:
                 slot = (slot + 1) & mask
             slots[slot] = rank + 1
         for i in range(block.starts[column], block.starts[column + 1]):
             value, code = cells[i], MISSING
+            if ahead:
+                prefetch(slots, _slot(cells[min(i + 2 * ahead, last)], n_bits))
+                prefetch(values, slots[_slot(cells[min(i + ahead, last)], n_bits)] - 1)
             if not math.isnan(value):
                 slot = _slot(value, n_bits)
                 while values[slots[slot] - 1] != value:

@@ -254,7 +254,9 @@ def test_a_table_past_the_workers_memory_names_a_sample_that_fits(client, monkey
 def test_a_workers_threads_change_no_bit(client):
     frame, booster = awkward_frame(40_000), BOOSTERS["classes"]
     expected = answers(on_cluster(booster, frame))
-    with cluster(1, threads_per_worker=2):
+    with cluster(1, threads_per_worker=2, memory_limit=None):
+        forest = FORESTS["bagging"]
+        assert np.array_equal(answers(on_cluster(forest)), answers(locally(forest)))
         assert np.array_equal(answers(on_cluster(booster, frame)), expected)
 
 

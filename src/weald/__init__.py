@@ -39,10 +39,8 @@ def __getattr__(name: str) -> Any:
     if name in ("dask", "plot"):
         return import_module(f"weald.{name}")
     if name == "__all__":
-        return [
-            *import_module("weald.estimators").__all__,
-            *sorted(_HOMES.keys() - {"to_onnx"}),
-        ]  # an extra
+        functions = _HOMES.keys() - {"to_onnx"}  # which needs an extra
+        return [*import_module("weald.estimators").__all__, *sorted(functions)]
     if name[0].isupper() and hasattr(estimators := import_module("weald.estimators"), name):
         return getattr(estimators, name)
     raise AttributeError(f"module 'weald' has no attribute {name!r}")

@@ -53,9 +53,8 @@ def _picture(
         matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "weald"}),
         warnings.catch_warnings(),
     ):
-        warnings.simplefilter(
-            "ignore", UserWarning
-        )  # the browser has the glyphs that Matplotlib lacks
+        # The browser has the glyphs that Matplotlib lacks.
+        warnings.simplefilter("ignore", UserWarning)
         draw(*arguments, **options, ax=figure.subplots())
         figure.savefig(image, format="svg", metadata={"Date": None})
     source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"

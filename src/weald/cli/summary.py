@@ -66,7 +66,7 @@ def findings(study: Study, notes: list[str], saved: str | None) -> dict[str, Any
     if plan.units is not None and plan.how == "drawn at random" and study.n_labelled == len(data.y):
         notes.append(
             f"{len(plan.units) - plan.units.max() - 1:,} rows repeat others, and stayed "
-            f"on their side of each split."
+            "on their side of each split."
         )
     return found | {"notes": notes}
 

@@ -56,7 +56,7 @@ def _next_shares(job: Job, first: int, rows: list[Any]) -> tuple[list[Any], int]
     """As many more trees as the workers have room for, and where those end."""
     workers, (table, thread, tree) = job.workers(), _needs(job)
     threads = [
-        int(np.clip((each.room - table) / 2 // thread, 1, each.n_threads)) for each in workers
+        int(np.clip((each.room - table) / 2 / thread, 1, each.n_threads)) for each in workers
     ]
     shares, n_left = [], job.model.n_estimators - first
     for worker, n_threads in zip(workers, threads, strict=True):

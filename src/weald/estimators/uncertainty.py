@@ -13,12 +13,17 @@ from weald.trees.quantiles import Samples, leaf_quantiles
 _MOST_TARGETS = 2**21  # that a calibration sorts
 
 
-def _calibration_of(model: Any, coverage: float) -> Any:
-    model._fitted_draws()  # which follows edits to the members
+def checked_coverage(coverage: float) -> float:
     if not between(0, 1).accepts(coverage):
         raise ValueError(
             f"coverage must be a share between 0 and 1, such as 0.9, not {coverage!r}."
         )
+    return coverage
+
+
+def _calibration_of(model: Any, coverage: float) -> Any:
+    model._fitted_draws()  # which follows edits to the members
+    checked_coverage(coverage)
     if model.n_outputs_ > 1:
         raise ValueError(f"This needs a model of one target, and y had {model.n_outputs_}.")
     if "oob_score_" not in vars(model):

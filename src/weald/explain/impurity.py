@@ -40,9 +40,8 @@ def unseen_gains(trial: Trial) -> np.ndarray:
             leaf_indices(tree, trial.numbers[rows], Crew(1))[:, 0],
             tree.nodes["right"] == 0,
         )
-        sums = np.zeros(
-            (len(is_leaf), 2, 1 + trees.n_outputs)
-        )  # by node; bag or unseen; weight, outputs
+        # By node; bag or unseen; weight, outputs.
+        sums = np.zeros((len(is_leaf), 2, 1 + trees.n_outputs))
         sums[is_leaf, 0, 0] = tree.leaf_weights
         sums[:, 0, 1:] = tree.leaf_outputs() * sums[:, 0, :1]
         for output, column in enumerate(unseen[rows].T):

@@ -326,10 +326,11 @@ def _take_predictors(ours: Any, model: Any) -> None:
         model.loss, getattr(ours, "n_classes_", 0), getattr(model, "quantile", None) or 0.5
     )
     ours._ensemble, ours._baseline = join(trees), model._baseline_prediction.astype(float)
+    # Their leaves hold the rate.
     ours._seed, ours._rates = (
         ours._draw_seed(),
         np.ones(model.n_iter_),
-    )  # their leaves hold the rate
+    )
     ours._constant, ours.do_early_stopping_ = (
         ours._loss.answers(ours._baseline),
         bool(model.do_early_stopping_),

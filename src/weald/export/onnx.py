@@ -40,9 +40,8 @@ class _Graph:
         domain = _ML if operator in ("TreeEnsemble", "LabelEncoder") else ""
         self.nodes.append(node := helper.make_node(operator, names, outputs, domain=domain))
         for key, value in attributes.items():
-            if (
-                isinstance(value, np.ndarray) and value.dtype == np.int64
-            ):  # many times the helper's speed
+            # Many times the helper's speed.
+            if isinstance(value, np.ndarray) and value.dtype == np.int64:
                 node.attribute.add(name=key, type="INTS").ints.extend(value.tolist())
             else:
                 given = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value

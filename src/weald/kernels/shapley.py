@@ -50,9 +50,8 @@ class Explainer(Struct):
     sides: Buffer[np.float64]  # [depth, row]: 1 if the row goes left there
     passes: Buffer[np.float64]  # [depth, row]: o
     products: Buffer[np.float64]  # [depth, point, row]
-    slopes: Buffer[
-        np.float64
-    ]  # [depth, point]: w (o - z) / f where o is 1; at depth 0, where it is 0
+    # [depth, point]: w (o - z) / f where o is 1; at depth 0, where it is 0.
+    slopes: Buffer[np.float64]
     outputs: Buffer[np.int64]  # those of a leaf that are not zero
     amounts: Buffer[np.float64]
 

@@ -22,9 +22,8 @@ class Sweep(Struct):
     places: Buffer[np.int64]  # of each column in `columns`
     cells: Buffer[np.float64]  # [place, row]
     outputs: Buffer[np.float64]  # [slot, row]
-    slots: Buffer[
-        np.int64
-    ]  # a stack: the slots of subtrees whose parents are to come, then free ones
+    # A stack: the slots of subtrees whose parents are to come, then free ones.
+    slots: Buffer[np.int64]
     sums: Buffer[np.float64]  # [output, row]
 
 

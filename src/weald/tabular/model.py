@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from weald.estimators.parameters import between
+from weald.estimators.uncertainty import checked_coverage
 from weald.tabular.blend import blended
 from weald.tabular.columns import CATEGORY, IGNORED, Column
 from weald.tabular.sheet import Sheet
@@ -113,14 +113,14 @@ class TableModel:
         return self.classes_[np.where(shares[:, at] >= self.rule.threshold, at, 1 - at)]
 
     def sets(self, shares: np.ndarray, coverage: float) -> np.ndarray:
-        return shares >= least_shares(self.calibration, _checked(coverage))
+        return shares >= least_shares(self.calibration, checked_coverage(coverage))
 
     def around(self, predictions: np.ndarray, coverage: float) -> np.ndarray:
         if self.task == CLASSIFICATION:
             raise ValueError("A classifier has sets of classes, not intervals: use predict_set.")
         (edges, *bins), ends = self.calibration, []
         for errors in bins:
-            rank = conformal_rank(len(errors), (1 + _checked(coverage)) / 2)
+            rank = conformal_rank(len(errors), (1 + checked_coverage(coverage)) / 2)
             if rank > len(errors):
                 raise ValueError(f"{len(errors)} rows cannot vouch for a coverage of {coverage}.")
             ends.append((errors[-rank], errors[rank - 1]))
@@ -133,12 +133,6 @@ class TableModel:
         from weald.export.file import save
 
         save(self, path)
-
-
-def _checked(coverage: float) -> float:
-    if not between(0, 1).accepts(coverage):
-        raise ValueError(f"A coverage is a share between 0 and 1, such as 0.9, not {coverage!r}.")
-    return coverage
 
 
 def positive_numbers(column: Column, sheet: Sheet, may_be_zero: bool = False) -> np.ndarray:

@@ -210,9 +210,8 @@ class Study:
         if len(rows) < 2:
             return importance(self.members[0], method="impurity", column_groups=dates)
         weights = None if data.weights is None else data.weights[rows]
-        with (
-            warnings.catch_warnings()
-        ):  # the score has said whether these rows repeat training rows
+        # The score has said whether these rows repeat training rows.
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)
             return importance(
                 self.members[0],

@@ -27,13 +27,14 @@ _AS_THEY_ARE = {
     "node_impurities": "node_impurity",
 }
 SIZES = "node", "leaf", "vector", "level_set", "node_value", "node_impurity", "sample"
+# What the last five of those count.
 COUNTED = (
     "vectors",
     "level_sets",
     "node_values",
     "node_impurities",
     "leaf_samples",
-)  # by the last five
+)
 
 
 def loosened(trees: Ensemble) -> dict[str, np.ndarray]:

@@ -16,7 +16,8 @@ MOST_COLUMNS = 2**25
 MOST_VALUES = 2**31 - 2  # the distinct values of all columns together
 _BLOCK_CELLS, _FEWEST_COLUMNS, _TILE_ROWS = 2**17, 4, 2048
 _COST_OF_A_CELL = 15
-_CACHED_BYTES = 2**19  # a node whose rows take no more than this reads them row by row
+# A node reads row by row if its rows stay cached, or are too far apart to share a column's lines.
+_CACHED_BYTES, _LINE_BYTES = 2**19, 64
 _SPARE_BYTES = 4
 # A wide array with few non-zero cells is quicker to search as a sparse one.
 _FEWEST_SPARSE_COLUMNS, _SPARSE_SHARE = 64, 0.03
@@ -132,7 +133,9 @@ def most_levels(table: Table) -> int:
 
 def _copy_by_row(table: Table, crew: Crew) -> None:
     table.by_row, columns = np.empty_like(table.by_column), codes_by_column(table)
-    table.by_column_from = _CACHED_BYTES // (table.n_columns * table.width)
+    table.by_column_from = max(
+        _CACHED_BYTES // (table.n_columns * table.width), table.n_rows * table.width // _LINE_BYTES
+    )
     rows = _as_codes(table, table.by_row).reshape(columns.shape[::-1])
     tiles = spans(table.n_rows, max(_BLOCK_CELLS // table.n_columns, 64))
     crew.map(lambda tile: np.copyto(rows[tile], columns[:, tile].T), tiles, rows.size)

@@ -11,6 +11,7 @@ import numpy as np
 
 from weald.kernels.criteria import TIE, is_allowed, side_limits
 from weald.kernels.cuts import note_cut
+from weald.kernels.entries import weigh_entries
 from weald.kernels.fitted import NUMBER_LEAF, VECTOR_LEAF
 from weald.kernels.monotone import obeys
 from weald.kernels.native.compiler import inlined, kernel, routine
@@ -27,11 +28,8 @@ _HALF = 0.5 * (1 - 1e-12)  # a weight within rounding of a half counts as one
 @kernel
 def summarise_medians(g: Grower, draft: Draft) -> None:
     node, scan, n_outputs, size = g.node, g.medians, g.out.n_outputs, g.node.size
-    node.count = node.weight = node.deviance = 0.0
-    for i in range(size):
-        node.count += node.channels[i * LANES + COUNT]
-        node.weight += node.channels[i * LANES + WEIGHT]
-    node.is_pure = True
+    weigh_entries(node, g.channels)
+    node.is_pure, node.deviance, node.stats = True, 0.0, g.channels
     for output in range(n_outputs):
         for i in range(size):
             g.keys[i] = scan.ranks[node.entries[i].row * n_outputs + output] << 32 | i
@@ -42,7 +40,7 @@ def summarise_medians(g: Grower, draft: Draft) -> None:
             i, link = keys[place - 1] & _TAG, links[place]
             scan.places[output * size + i] = place
             link.value = g.targets[node.entries[i].row * n_outputs + output]
-            link.weight = node.channels[i * LANES + WEIGHT]
+            link.weight = node.stats[i * LANES + WEIGHT]
             lower = where(below < node.weight * _HALF, place, lower)
             upper = where(below <= node.weight * (1 - _HALF), place, upper)
             below += link.weight
@@ -90,8 +88,8 @@ def _beat_split(g: Grower, keys: Buffer[np.int64], column: int) -> bool:
         _add_errors(g, keys, output, 0, 1, scan.right_medians)
     count, weight, won = 0.0, 0.0, False
     for k in range(node.size - 1):
-        count += node.channels[(keys[k] & _TAG) * LANES + COUNT]
-        weight += node.channels[(keys[k] & _TAG) * LANES + WEIGHT]
+        count += node.stats[(keys[k] & _TAG) * LANES + COUNT]
+        weight += node.stats[(keys[k] & _TAG) * LANES + WEIGHT]
         code, gain = keys[k] >> 32, max(node.deviance - scan.errors[k], 0.0)
         # Many cuts tie under absolute error, and rounding must not choose among them.
         to_beat = split.merit + node.deviance * (TIE - 1) * (split.merit >= 0)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from weald.kernels.native.compiler import kernel, routine
-from weald.kernels.native.memory import Buffer, size_of
-from weald.kernels.native.vectors import LANES, add_to, load, splat, store, vector
+from weald.kernels.native.compiler import inlined, kernel, routine
+from weald.kernels.native.memory import Buffer, size_of, tail
+from weald.kernels.native.vectors import where
 from weald.kernels.randomness import below, draw, fraction
-from weald.kernels.state import COUNT, Draft, Grower, Sampling
+from weald.kernels.state import Draft, Grower, Sampling
 
 BAG_DRAW, ROOT_DRAW = 0, 1  # what a tree takes from its stream
 
@@ -43,34 +43,46 @@ def count_copies(sampling: Sampling, tree_stream: int, copies: Buffer[np.int32])
 
 @kernel
 def fill_bag(g: Grower, tree_stream: int, root: Draft) -> None:
-    """Write the root's entries in row order, with their COUNT and WEIGHT."""
-    copies, entries, channels, twins = g.copies, g.entries, g.channels, g.twin_groups
+    """Write the root's entries in row order."""
+    copies, entries, twins, size = g.copies, g.entries, g.twin_groups, 0
     _count_copies(g.sampling, tree_stream, copies)
-    weights, targets, size = g.sampling.weights, g.targets, 0
+    g.node.weights = tail(
+        g.row_weights, 0 if size_of(g.sampling.weights) else size_of(g.row_weights)
+    )
+    if size_of(g.sampling.weights):
+        _weigh_copies(g)
     if size_of(twins) == 0:
         for row in range(g.sampling.n_rows):
             drawn, copies[row] = copies[row], 0
-            weight = drawn * (weights[row] if size_of(weights) else 1.0)
-            entries[size].row = row
-            store(channels, size * LANES, vector(1.0, weight, 0.0, 0.0))
-            size += weight > 0
+            entries[size].row, entries[size].tally = row, drawn << 32 | 1
+            size += drawn > 0
     else:
-        n_groups = 0
+        firsts = g.first_twins
+        for group in range(size_of(firsts)):
+            entries[group].tally = 0
         for row in range(g.sampling.n_rows):
-            drawn, copies[row], group = copies[row], 0, twins[row]
-            weight = drawn * (weights[row] if size_of(weights) else 1.0)
-            if group == n_groups:
-                entries[group].row, n_groups = row, n_groups + 1
-                store(channels, group * LANES, splat(0.0))
-            add_to(channels, group * LANES, vector(1.0 * (weight > 0), weight, 0.0, 0.0))
-        for group in range(n_groups):
-            entries[size].row = entries[group].row
-            store(channels, size * LANES, load(channels, group * LANES))
-            size += channels[size * LANES + COUNT] > 0
-    for i in range(size):
-        entries[i].target = target = targets[entries[i].row]
-        entries[i].label = int(target) if g.n_classes else 0
+            drawn, copies[row] = copies[row], 0
+            entries[twins[row]].tally += drawn << 32 | (drawn > 0)
+        for group in range(size_of(firsts)):
+            entries[size].row, entries[size].tally = firsts[group], entries[group].tally
+            size += entries[size].tally > 0
+    targets = g.targets
+    for i in range(size if g.n_classes else 0):
+        entries[i].label = int(targets[entries[i].row])
     root.start, root.size = 0, size
+
+
+@inlined
+def _weigh_copies(g: Grower) -> None:
+    """Write `row_weights`, and take back the copies that weigh nothing."""
+    copies, weights, twins, firsts = g.copies, g.sampling.weights, g.twin_groups, g.first_twins
+    row_weights = g.row_weights
+    for row in range(g.sampling.n_rows):
+        row_weights[row] = weight = copies[row] * weights[row]
+        copies[row] *= weight > 0
+    for row in range(size_of(twins)):
+        first = firsts[twins[row]]
+        row_weights[first] += where(first == row, 0.0, row_weights[row])
 
 
 @kernel

@@ -3,9 +3,9 @@
 from weald.kernels.columns import read_batch
 from weald.kernels.criteria import RULED_OUT, TIE
 from weald.kernels.native.compiler import inlined, invoke, kernel
-from weald.kernels.native.vectors import LANES
+from weald.kernels.native.vectors import LANES, bits, load, lowest_bit, where
 from weald.kernels.randomness import below, draw
-from weald.kernels.state import Batch, Draft, Grower
+from weald.kernels.state import NO_LANE, Batch, Draft, Grower
 
 # A node's draws 0 and 1 seed its children, and the next ones pick columns. Draw -1 - j belongs
 # to column j, so that a random cut does not depend on the batch that it falls in.
@@ -33,10 +33,11 @@ def find_split(g: Grower, draft: Draft) -> None:
         if n_lanes and _read_batch(g, draft, n_lanes):
             if is_extra:
                 g.batch.live &= -g.batch.live  # only the first
+            merit, searched = g.split.merit, True
             invoke(g.parts.search, g)
-            searched = True
+            _keep_codes(g, g.split.merit > merit)
         if g.table.is_sparse:
-            g.node = g.sparse.whole
+            g.node, g.kept_lane = g.sparse.whole, NO_LANE
         if g.split.merit * TIE >= g.node.ceiling:
             break
     order, swaps = draws.order, draws.swaps
@@ -86,3 +87,12 @@ def _read_batch(g: Grower, draft: Draft, n_lanes: int) -> int:
     batch.live &= used
     batch.categorical = categorical
     return batch.live
+
+
+@inlined
+def _keep_codes(g: Grower, has_won: bool) -> None:
+    batch, codes, kept = g.batch, g.batch.codes, g.kept_codes
+    batch.codes, g.kept_codes = where(has_won, kept, codes), where(has_won, codes, kept)
+    g.kept_lane = where(
+        has_won, lowest_bit(bits(load(batch.columns, 0) == g.split.column)), g.kept_lane
+    )

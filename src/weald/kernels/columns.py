@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from weald.kernels.native.compiler import inlined
+from weald.kernels.native.compiler import inlined, kernel
 from weald.kernels.native.memory import Buffer, tail, word_at
 from weald.kernels.native.vectors import LANES, Vector, bits, greater, lesser, splat, store, vector
 from weald.kernels.state import MISSING, Batch, Grower, Table
@@ -63,9 +63,10 @@ def read_batch(g: Grower) -> None:
     note_ranges(batch, ranges)
 
 
-@inlined
-def read_column(g: Grower, column: int, codes: Buffer[np.int32]) -> None:
-    entries, mask = g.node.entries, code_mask(g.table)
+@kernel
+def read_column(g: Grower, column: int) -> None:
+    """Into the first lane of `kept_codes`."""
+    entries, codes, mask = g.node.entries, g.kept_codes, code_mask(g.table)
     source, stride = _column(g.table, column, g.node.size)
     for i in range(g.node.size):
-        codes[i] = word_at(source, entries[i].row * stride) & mask
+        codes[i * LANES] = word_at(source, entries[i].row * stride) & mask

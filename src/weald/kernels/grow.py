@@ -6,7 +6,6 @@ from weald.kernels.bags import ROOT_DRAW
 from weald.kernels.criteria import TIE, second_unit
 from weald.kernels.native.compiler import inlined, invoke, kernel, routine
 from weald.kernels.native.memory import Buffer, size_of, tail
-from weald.kernels.native.vectors import LANES
 from weald.kernels.partition import other_half
 from weald.kernels.randomness import draw
 from weald.kernels.state import NO_CLASS, Draft, Grower
@@ -53,7 +52,6 @@ def _examine(g: Grower, draft: Draft) -> bool:
     """Summarise a node and, if it should be split, find and apply its best split."""
     node, limits = g.node, g.limits
     node.entries, node.size = tail(g.entries, draft.start), draft.size
-    node.channels = tail(g.channels, draft.start * LANES)
     invoke(g.parts.summarise, g, draft)
     draft.left, draft.count, draft.weight = 0, int(node.count), node.weight
     draft.impurity = node.deviance * node.gain_scale / node.weight

@@ -53,7 +53,7 @@ def summarise_for_logarithms(g: Grower, draft: Draft) -> None:
         deviance -= node.weight * node.means[k] * math.log(max(node.means[k], _TINY))
         total += node.means[k]
     for i in range(node.size if size_of(g.row_logarithms) else 0):
-        deviance += node.channels[i * LANES + WEIGHT] * g.row_logarithms[node.entries[i].row]
+        deviance += g.channels[i * LANES + WEIGHT] * g.row_logarithms[node.entries[i].row]
     if g.n_classes:
         node.noise = (node.n_means - 1) * node.weight / node.count / 2
     else:

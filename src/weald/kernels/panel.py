@@ -11,7 +11,7 @@ from weald.kernels.native.compiler import also_inlined, invoke, kernel
 from weald.kernels.native.memory import Buffer, Shared, Struct, tail
 from weald.kernels.native.vectors import LANES
 from weald.kernels.randomness import below, draw
-from weald.kernels.state import Draft, Grower, Split
+from weald.kernels.state import NO_LANE, Draft, Grower, Split
 from weald.kernels.team import Team, share
 
 MOST_SHARES = 16
@@ -54,7 +54,7 @@ def find_split_together(g: Grower, draft: Draft) -> None:
     )
     share(panel.team, g.parts.search_share, panel, panel.n_shares, 2 * g.node.size * wanted)
 
-    g.split.merit = RULED_OUT
+    g.split.merit, g.kept_lane = RULED_OUT, NO_LANE
     for number in range(panel.n_shares):
         if panel.splits[number].merit > max(g.split.merit * TIE, RULED_OUT):
             g.split = panel.splits[number]

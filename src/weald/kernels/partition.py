@@ -3,36 +3,25 @@
 import numpy as np
 from numba import uint32
 
-from weald.kernels.columns import NO_CODE, read_column
+from weald.kernels.columns import NO_CODE
+from weald.kernels.entries import count_of
 from weald.kernels.native.compiler import inlined, invoke, kernel
 from weald.kernels.native.memory import Buffer, size_of, tail
 from weald.kernels.native.vectors import (
     LANES,
-    greater,
-    lane_sum,
-    largest,
-    lesser,
-    load,
-    splat,
-    store,
-    vector,
     where,
 )
 from weald.kernels.sorting import sort_keys
-from weald.kernels.state import COUNT, LEFT, MISSING, RIGHT, UNSEEN, Draft, Grower
+from weald.kernels.state import LEFT, MISSING, NO_LANE, RIGHT, UNSEEN, Draft, Grower
 
 
 @kernel
 def apply_split(g: Grower, draft: Draft) -> None:
-    split = g.split
-    if g.table.is_sparse:
-        invoke(g.parts.read_sparse_column, g, split.column)
-    else:
-        read_column(g, split.column, g.batch.codes)
+    if g.kept_lane == NO_LANE:
+        g.kept_lane = 0
+        invoke(g.parts.read_column, g, g.split.column)
     note_split(g, draft)
-    first = MISSING + 1 if draft.missing_side == RIGHT else MISSING
-    _measure_sides(g, draft, first, split.code)
-    _move_entries(g, draft, first, split.code)
+    _move_entries(g, draft)
 
 
 @inlined
@@ -51,41 +40,33 @@ def other_half(g: Grower, start: int) -> int:
 
 
 @inlined
-def _measure_sides(g: Grower, draft: Draft, first: int, cut: int) -> None:
-    """Count the codes from `first` to `cut`, and find those nearest to the cut."""
-    codes, size = g.batch.codes, g.node.size
-    n_left, below, above = splat(0), splat(MISSING), splat(NO_CODE)
-    for at in range(0, size, LANES):
-        code = where(vector(0, 1, 2, 3) + at < size, load(codes, at), NO_CODE)
-        n_left += where((code >= first) & (code <= cut), 1, 0)
-        below = greater(below, where(code <= cut, code, MISSING))
-        above = lesser(above, where(code <= cut, NO_CODE, code))
-    draft.left_size = lane_sum(n_left)
-    draft.below, draft.above = largest(below), -largest(0 - above)
+def _move_entries(g: Grower, draft: Draft) -> None:
+    """Part the entries, and find the codes nearest to the cut.
 
-
-@inlined
-def _move_entries(g: Grower, draft: Draft, first: int, cut: int) -> None:
-    """Put the left side first. The order is stable, so that reads keep going forward in memory."""
-    node, codes, start = g.node, g.batch.codes, other_half(g, draft.start)
-    entries, channels = node.entries, node.channels
-    new_entries, new_channels = tail(g.entries, start), tail(g.channels, start * LANES)
-    left, right = 0, draft.left_size
-    for i in range(node.size):
-        is_left = uint32(codes[i] - first) <= uint32(cut - first)
-        place = where(is_left, left, right + i - left)
-        new_entries[place] = entries[i]
-        store(new_channels, place * LANES, load(channels, i * LANES))
-        left += is_left
+    The right side is written backwards, so each side's rows still run one way through memory.
+    """
+    entries, size, codes = g.node.entries, g.node.size, tail(g.kept_codes, g.kept_lane)
+    moved, n_left = tail(g.entries, other_half(g, draft.start)), 0
+    # Counted from just past the cut, the codes of the left side wrap around to the top.
+    past = g.split.code + 1
+    first = uint32(MISSING + (draft.missing_side == RIGHT) - past)
+    below, above = uint32(MISSING - past), uint32(NO_CODE - past)
+    for i in range(size):
+        offset = uint32(codes[i * LANES] - past)
+        below, above = where(offset > below, offset, below), where(offset < above, offset, above)
+        # It goes to both sides. A later entry will write over the place that is not its own.
+        moved[n_left] = moved[n_left + size - 1 - i] = entries[i]
+        n_left += offset >= first
+    draft.left_size, draft.below, draft.above = n_left, uint32(below + past), above + past
 
 
 @kernel
 def split_levels(g: Grower, draft: Draft) -> None:
     """Store the set of a level split, and recode the column so that it is a cut after LEFT."""
-    codes, sides, left_count = g.batch.codes, mark_sides(g), 0.0
+    codes, sides, left_count = tail(g.kept_codes, g.kept_lane), mark_sides(g), 0.0
     for i in range(g.node.size):
-        codes[i] = sides[codes[i]]
-        left_count += g.node.channels[i * LANES + COUNT] * (codes[i] == LEFT)
+        codes[i * LANES] = side = sides[codes[i * LANES]]
+        left_count += count_of(g.node.entries[i].tally) * (side == LEFT)
     g.split.code = LEFT
     store_level_set(g, draft, left_count)
 

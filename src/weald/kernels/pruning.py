@@ -6,7 +6,6 @@ from weald.kernels.criteria import second_unit
 from weald.kernels.fitted import Node
 from weald.kernels.native.compiler import kernel, routine
 from weald.kernels.native.memory import Buffer, Struct, size_of
-from weald.kernels.native.vectors import LANES, load, store
 from weald.kernels.state import Grower
 
 _NONE = 0  # the root is in no other node's heap
@@ -36,7 +35,6 @@ def prune(g: Grower) -> None:
 def _take_back_entries(g: Grower, start: int, source: int, size: int) -> None:
     for i in range(size):
         g.entries[start + i] = g.entries[source + i]
-        store(g.channels, (start + i) * LANES, load(g.channels, (source + i) * LANES))
 
 
 class Group(Struct):

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from weald.kernels.cuts import ALL_LANES, close_list, in_lanes, list_cut, offer
+from weald.kernels.entries import add_entry, first_class_channel
 from weald.kernels.native.compiler import inlined, invoke, kernel
 from weald.kernels.native.memory import Buffer, tail
 from weald.kernels.native.vectors import (
@@ -17,31 +18,33 @@ from weald.kernels.native.vectors import (
     add_to,
     bit_length,
     bits,
-    greater,
     lane_of,
     largest,
     load,
+    load_halves,
     lowest_bit,
     splat,
     store,
+    to_floats,
     transpose,
     vector,
     where,
 )
 from weald.kernels.sorting import sort_keys, sort_lanes
 from weald.kernels.state import (
+    COUNT,
     LISTED_STEPS,
     MISSING,
     MOST_BUCKETS,
     MOST_SORTED,
     SLOT_BITS,
+    SUMS,
     WEIGHT,
     Grower,
 )
-from weald.kernels.targets import add_entry
 
 _ALWAYS_SORTED = 24  # larger nodes sort only if their columns span many codes
-_ENTRIES_A_DOUBLED_STEP = 32
+_ENTRIES_A_DOUBLED_STEP = 10
 
 
 @kernel
@@ -91,7 +94,7 @@ def _search_sorted(g: Grower) -> None:
     )
     for i in range(size):
         store(keys, i * LANES, load(codes, i * LANES) << SLOT_BITS | i)
-    sort_lanes(g, keys, size)
+    sort_lanes(keys, size)
 
     channel = 0
     while channel < width:
@@ -138,16 +141,24 @@ def search_buckets(g: Grower) -> None:
     )
     # Bucket 0 takes the missing values. Bucket 1 takes the least code alone, as it is often most
     # of a column. A lane that is not live falls into bucket 0.
-    origins = where(in_lanes(batch.live), load(batch.low, 0) + 1 - (splat(2) << shifts), 2**31 - 1)
     n_steps = largest((spans - 1 + (splat(2) << shifts)) >> shifts) + 1
-    _fill_buckets(g, n_steps, origins, shifts)
-    _add_up_buckets(g, n_steps, origins, shifts)
+    coarse, is_live = bits(shifts > 0), in_lanes(batch.live)
+    origins = where(is_live, load(batch.low, 0) + 1 - (splat(2) << shifts), 0)
+    shifts = where(is_live, shifts, 31)
+    if node.n_tallies:
+        _tally_buckets(g, n_steps, origins, shifts)
+    else:
+        _fill_buckets(g, n_steps, origins, shifts)
+        _add_up_buckets(g, n_steps)
+    for step in range(n_steps):
+        store(cuts.codes, step * LANES, origins - 1 + (splat(step + 1) << shifts))
+    for channel in range(width):
+        store(cuts.missing, channel * LANES, load(cuts.sums, channel * LANES))
     offer(g, cuts, n_steps - 1, batch.live, batch.with_missing)
 
-    coarse = bits(shifts > 0)
     if batch.categorical:
         invoke(g.parts.search_levels, g, batch.live & ~coarse)
-    for at in range(n_steps * width):
+    for at in range(n_steps * (node.n_tallies or width)):
         store(g.buckets, at * LANES, splat(0.0))
     if coarse:
         for step in range(n_steps):
@@ -167,50 +178,85 @@ def search_buckets(g: Grower) -> None:
 @inlined
 def _fill_buckets(g: Grower, n_steps: int, origins: Vector, shifts: Vector) -> None:
     node, codes, buckets = g.node, g.batch.codes, g.buckets
-    entries, stats, class_channels = node.entries, node.stats, node.class_channels
+    stats = node.stats
     if node.n_channels == LANES:
         # Additions to one bucket wait on each other, so a large node deals its entries into two
         # sets of buckets.
-        apart = n_steps * LANES * LANES * (node.size > _ENTRIES_A_DOUBLED_STEP * n_steps)
+        n_doubled = min(node.size // _ENTRIES_A_DOUBLED_STEP, n_steps)
+        apart = n_steps * LANES**2
         places = g.sorted_keys  # reading them back from memory beats taking a vector apart
         for start in range(0, node.size, MOST_SORTED):
             size, own = min(MOST_SORTED, node.size - start), 0
             for i in range(size):
-                store(
-                    places, i * LANES, _find_buckets(codes, start + i, origins, shifts, LANES) + own
-                )
+                at = _find_buckets(codes, start + i, origins, shifts)
+                store(places, i * LANES, at * LANES**2 + where(at < n_doubled, own, 0))
                 own ^= apart
             for i in range(size):
                 channels = load(stats, (start + i) * LANES)
                 for lane in range(LANES):
                     add_to(buckets, places[i * LANES + lane] + lane * LANES, channels)
-        for bucket in range(apart // LANES):
+        for bucket in range(n_doubled * LANES):
             add_to(buckets, bucket * LANES, load(buckets, apart + bucket * LANES))
             store(buckets, apart + bucket * LANES, splat(0.0))
         return
     width = node.n_channels
     for i in range(node.size):
-        at = _find_buckets(codes, i, origins, shifts, width) + vector(0, 1, 2, 3) * width
-        if node.by_class:
-            channels, sums = load(stats, i * LANES), tail(buckets, class_channels[entries[i].label])
-            for lane in range(LANES):
-                add_to(buckets, lane_of(at, lane), channels)
-                sums[lane_of(at, lane)] += lane_of(channels, WEIGHT)
-        else:
-            for lane in range(LANES):
-                add_entry(node, i, buckets, lane_of(at, lane))
+        at = (_find_buckets(codes, i, origins, shifts) * LANES + vector(0, 1, 2, 3)) * width
+        for lane in range(LANES):
+            add_entry(node, i, buckets, lane_of(at, lane))
 
 
 @inlined
-def _find_buckets(
-    codes: Buffer[np.int32], entry: int, origins: Vector, shifts: Vector, width: int
-) -> Vector:
+def _tally_buckets(g: Grower, n_steps: int, origins: Vector, shifts: Vector) -> None:
+    node, codes, places, n_tallies = g.node, g.batch.codes, g.sorted_keys, g.node.n_tallies
+    class_channels, first = node.class_channels, first_class_channel(node)
+    tallies, own = g.tallies, tail(g.tallies, -first * LANES)
+    for start in range(0, node.size, MOST_SORTED):
+        size, entries = min(MOST_SORTED, node.size - start), tail(node.entries, start)
+        for i in range(size):
+            at = _find_buckets(codes, start + i, origins, shifts) * n_tallies
+            store(places, i * LANES, (at + class_channels[entries[i].label]) * LANES)
+        for i in range(size):
+            tally = entries[i].tally
+            for lane in range(LANES):
+                own[places[i * LANES + lane] + lane] += tally
+    sums, stride = g.stepped.sums, node.n_channels * LANES
+    if n_tallies == 2:
+        count = firsts = seconds = splat(0)
+        for step in range(n_steps):
+            a, b = load_halves(tallies, 2 * step * LANES)
+            c, d = load_halves(tallies, (2 * step + 1) * LANES)
+            count, firsts, seconds = count + a + c, firsts + b, seconds + d
+            _store_four(
+                sums,
+                step * stride,
+                to_floats(count),
+                to_floats(firsts + seconds),
+                to_floats(firsts),
+                to_floats(seconds),
+            )
+        return
+    count = weight = splat(0)
+    for step in range(n_steps):
+        at, before = step * stride, tail(sums, (step - 1) * stride) if step else g.zeros
+        for k in range(n_tallies):
+            rows, copies = load_halves(tallies, (step * n_tallies + k) * LANES)
+            count, weight = count + rows, weight + copies
+            store(
+                sums, at + (SUMS + k) * LANES, load(before, (SUMS + k) * LANES) + to_floats(copies)
+            )
+        store(sums, at + COUNT * LANES, to_floats(count))
+        store(sums, at + WEIGHT * LANES, to_floats(weight))
+
+
+@inlined
+def _find_buckets(codes: Buffer[np.int32], entry: int, origins: Vector, shifts: Vector) -> Vector:
     code = load(codes, entry * LANES)
-    return (greater(where(code == MISSING, 0, code - origins), 0) >> shifts) * (LANES * width)
+    return where(code == MISSING, 0, (code - origins) >> shifts)
 
 
 @inlined
-def _add_up_buckets(g: Grower, n_steps: int, origins: Vector, shifts: Vector) -> None:
+def _add_up_buckets(g: Grower, n_steps: int) -> None:
     """Write the cut after each bucket."""
     cuts, buckets, width = g.stepped, g.buckets, g.node.n_channels
     sums, channel = cuts.sums, 0
@@ -223,10 +269,6 @@ def _add_up_buckets(g: Grower, n_steps: int, origins: Vector, shifts: Vector) ->
             a, b, c, d = a + w, b + x, c + y, d + z
             _store_four(sums, (step * width + channel) * LANES, a, b, c, d)
         channel += LANES
-    for step in range(n_steps):
-        store(cuts.codes, step * LANES, origins - 1 + (splat(step + 1) << shifts))
-    for channel in range(width):
-        store(cuts.missing, channel * LANES, load(sums, channel * LANES))
 
 
 @kernel

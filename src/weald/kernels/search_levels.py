@@ -9,12 +9,12 @@ has also been cut in the order of its labels, which pays none.
 from weald.kernels.candidates import column_draw
 from weald.kernels.criteria import TIE
 from weald.kernels.cuts import ALL_LANES, beat_split, close_list, list_cut
+from weald.kernels.entries import add_entry
 from weald.kernels.native.compiler import inlined, kernel, routine
 from weald.kernels.native.vectors import LANES, add_to, load, lowest_bit, splat, store
 from weald.kernels.randomness import below, draw, fraction
 from weald.kernels.sorting import sort_keys
 from weald.kernels.state import COUNT, LISTED_STEPS, MISSING, SQUARES, SUMS, WEIGHT, Grower
-from weald.kernels.targets import add_entry
 
 MOST_ORDERINGS = 4
 # Extra-trees try a random cut along the means for this share of their categorical candidates.

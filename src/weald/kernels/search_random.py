@@ -4,12 +4,14 @@ import numpy as np
 
 from weald.kernels.candidates import column_draw
 from weald.kernels.cuts import beat_split, note_cut
+from weald.kernels.entries import copies_of, count_of, first_class_channel
 from weald.kernels.native.compiler import inlined, invoke, kernel
 from weald.kernels.native.memory import Buffer, tail
 from weald.kernels.native.vectors import (
     LANES,
     Vector,
     add_to,
+    as_vector,
     bits,
     gather,
     greater,
@@ -17,8 +19,10 @@ from weald.kernels.native.vectors import (
     largest,
     lesser,
     load,
+    permute,
     splat,
     store,
+    to_floats,
     vector,
     where,
 )
@@ -32,7 +36,10 @@ _MOST_COMPARED = 24  # up to here, comparing each row's value beats a binary sea
 def search_random(g: Grower) -> None:
     batch = g.batch
     thresholds, first, last = draw_cuts(g)
-    _add_up_left_sides(g, first, last)
+    if g.node.by_class:
+        _add_up_classes(g, first, last)
+    else:
+        _add_up_left_sides(g, first, last)
     store(g.stepped.codes, 0, last)
     lane = beat_split(g, g.stepped, 1, g.zeros, batch.live, 0.0)
     if lane >= 0:
@@ -92,11 +99,10 @@ def _last_code_within(g: Grower, origins: Vector, thresholds: Vector) -> Vector:
 @inlined
 def _add_up_left_sides(g: Grower, first: Vector, last: Vector) -> None:
     node, codes, sums = g.node, g.batch.codes, g.stepped.sums
-    stats, width, by_class = node.stats, node.n_channels, node.by_class
-    stride = LANES if by_class else width
+    stats, width = node.stats, node.n_channels
     count = weight = total = splat(0.0)
     for i in range(node.size):
-        is_left, channels = _is_left(codes, i, first, last), tail(stats, i * stride)
+        is_left, channels = _is_left(codes, i, first, last), tail(stats, i * width)
         count += where(is_left, channels[COUNT], 0.0)
         weight += where(is_left, channels[WEIGHT], 0.0)
         total += where(is_left, channels[SUMS], 0.0)
@@ -106,14 +112,50 @@ def _add_up_left_sides(g: Grower, first: Vector, last: Vector) -> None:
     store(sums, SUMS * LANES, total)
     for channel in range(SUMS + 1, SUMS + node.n_sums):
         total = splat(0.0)
-        for i in range(0 if by_class else node.size):
+        for i in range(node.size):
             total += where(_is_left(codes, i, first, last), stats[i * width + channel], 0.0)
         store(sums, channel * LANES, total)
-    if by_class:
-        entries, class_channels = node.entries, node.class_channels
+
+
+@inlined
+def _add_up_classes(g: Grower, first: Vector, last: Vector) -> None:
+    node, codes, sums = g.node, g.batch.codes, g.stepped.sums
+    entries, class_channels = node.entries, node.class_channels
+    for channel in range(node.n_channels):
+        store(sums, channel * LANES, splat(0.0))
+    count = weight = splat(0.0)
+    if node.n_tallies == 0:
         for i in range(node.size):
-            weight = where(_is_left(codes, i, first, last), stats[i * LANES + WEIGHT], 0.0)
-            add_to(sums, class_channels[entries[i].label] * LANES, weight)
+            is_left, entry = _is_left(codes, i, first, last), entries[i]
+            own = where(is_left, node.weights[entry.row], 0.0)
+            count, weight = count + where(is_left, float(count_of(entry.tally)), 0.0), weight + own
+            add_to(sums, class_channels[entry.label] * LANES, own)
+    elif node.n_tallies == 2:
+        rows = copies = seconds = splat(0)
+        for i in range(node.size):
+            is_left, own = _is_left(codes, i, first, last), as_vector(entries[i])
+            left = where(is_left, permute(own, splat(1)), 0)
+            rows, copies = rows + where(is_left, permute(own, splat(0)), 0), copies + left
+            seconds += where(splat(class_channels[entries[i].label]) == SUMS, left, 0)
+        count, weight = to_floats(rows), to_floats(copies)
+        store(sums, SPREAD * LANES, to_floats(copies - seconds))
+        store(sums, SUMS * LANES, to_floats(seconds))
+    else:
+        tallies, first_channel = g.tallies, first_class_channel(node)
+        for i in range(node.size):
+            lanes = bits(_is_left(codes, i, first, last))
+            tallies[class_channels[entries[i].label] << LANES | lanes] += entries[i].tally
+        for channel in range(first_channel, first_channel + node.n_tallies):
+            own, a, b, c, d = tail(tallies, channel << LANES), 0, 0, 0, 0
+            for lanes in range(1 << LANES):
+                tally, own[lanes] = own[lanes], 0
+                a, b = a + tally * (lanes & 1), b + tally * (lanes >> 1 & 1)
+                c, d = c + tally * (lanes >> 2 & 1), d + tally * (lanes >> 3)
+            copies = to_floats(vector(copies_of(a), copies_of(b), copies_of(c), copies_of(d)))
+            count, weight = count + to_floats(vector(a, b, c, d)), weight + copies
+            store(sums, channel * LANES, copies)
+    store(sums, COUNT * LANES, count)
+    store(sums, WEIGHT * LANES, weight)
 
 
 @inlined

@@ -1,45 +1,75 @@
 """Two sorts: a network for four small columns at once, and one for a list of any length."""
 
-import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from weald.kernels.native.compiler import inlined, routine
 from weald.kernels.native.memory import Buffer
-from weald.kernels.native.vectors import LANES, bit_length, greater, lesser, load, store
-from weald.kernels.state import MOST_SORTED, Grower
+from weald.kernels.native.vectors import (
+    LANES,
+    bit_length,
+    exchanger,
+    splat,
+    store,
+)
+from weald.kernels.state import MOST_SORTED
 
 DIGIT_BITS = 8
 _MOST_COUNTED = 40
 
 
-@functools.cache
-def sorting_networks() -> tuple[np.ndarray, np.ndarray]:
-    """Batcher's merge-exchange network for each size: offsets in pairs, and where each starts."""
-    networks = [np.empty((0, 2), np.uint8)] * 2
-    for size_bits in range(1, MOST_SORTED.bit_length()):
-        full, pairs = 1 << size_bits, []
-        for p in (1 << bit for bit in reversed(range(size_bits))):
-            q, r, distance = full // 2, 0, p
-            while distance:
-                pairs += [(i, i + distance) for i in range(full - distance) if i & p == r]
-                q, r, distance = q // 2, p, q - p
-        table = np.array(pairs, np.uint8)
-        networks += [table[table[:, 1] < size] for size in range(full // 2 + 1, full + 1)]
-    starts = np.cumsum([0] + [len(network) for network in networks], dtype=np.int32)
-    return np.concatenate(networks) * np.uint8(LANES), starts
+def _network(size: int) -> Iterator[tuple[int, int]]:
+    """Batcher's odd-even merge sort, depth first so that few values are in use at a time."""
+
+    def merge(a: list[int], b: list[int]) -> Iterator[tuple[int, int]]:
+        if len(a) == 1:
+            yield a[0], b[0]
+            return
+        yield from merge(a[::2], b[::2])
+        yield from merge(a[1::2], b[1::2])
+        yield from zip((a + b)[1::2], (a + b)[2::2], strict=False)
+
+    def sort(places: list[int]) -> Iterator[tuple[int, int]]:
+        if half := len(places) // 2:
+            yield from sort(places[:half])
+            yield from sort(places[half:])
+            yield from merge(places[:half], places[half:])
+
+    return (pair for pair in sort([*range(1 << (size - 1).bit_length())]) if pair[1] < size)
+
+
+_sort_4, _sort_8, _sort_16, _sort_24, _sort_32, _sort_48, _sort_64 = (
+    exchanger(list(_network(size))) for size in (4, 8, 16, 24, 32, 48, MOST_SORTED)
+)
 
 
 @inlined
-def sort_lanes(g: Grower, keys: Buffer[np.int32], size: int) -> None:
-    """Sort each lane of `keys[row, lane]`, without a branch that depends on them."""
-    network = g.network
-    for pair in range(g.network_starts[size], g.network_starts[size + 1]):
-        i, j = network[2 * pair], network[2 * pair + 1]
-        first, second = load(keys, i), load(keys, j)
-        store(keys, i, lesser(first, second))
-        store(keys, j, greater(first, second))
+def sort_lanes(keys: Buffer[np.int32], size: int) -> None:
+    """Sort each lane of `keys[row, lane]`, without a branch that depends on them.
+
+    It writes over as many as 16 further rows.
+    """
+    for row in range(size, size + 4):
+        store(keys, row * LANES, splat(2**31 - 1))
+    if size <= 4:
+        _sort_4(keys)
+    elif size <= 8:
+        _sort_8(keys)
+    else:
+        for row in range(size + 4, size + 16):
+            store(keys, row * LANES, splat(2**31 - 1))
+        if size <= 16:
+            _sort_16(keys)
+        elif size <= 24:
+            _sort_24(keys)
+        elif size <= 32:
+            _sort_32(keys)
+        elif size <= 48:
+            _sort_48(keys)
+        else:
+            _sort_64(keys)
 
 
 @routine

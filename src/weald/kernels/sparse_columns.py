@@ -8,12 +8,12 @@ import numpy as np
 
 from weald.kernels.candidates import MEETING_DRAW
 from weald.kernels.columns import no_ranges, note_ranges, widen
+from weald.kernels.entries import add_entry
 from weald.kernels.native.compiler import inlined, kernel, routine
 from weald.kernels.native.memory import Buffer, prefetch, size_of, tail
 from weald.kernels.native.vectors import LANES, gather, load, splat, store, where
 from weald.kernels.randomness import below, draw
-from weald.kernels.state import ABSOLUTE, Grower
-from weald.kernels.targets import add_entry
+from weald.kernels.state import ABSOLUTE, COUNT, SPREAD, SUMS, WEIGHT, Grower, Summary
 
 _COST_OF_A_SEARCH = 12  # of one row for a column, in cells scanned
 _AHEAD = 6
@@ -105,11 +105,11 @@ def _find_cells(g: Grower, column: int, found: Buffer[np.int64]) -> int:
 
 @kernel
 def read_sparse_column(g: Grower, column: int) -> None:
-    codes, found, zero = g.batch.codes, g.sparse.found, g.table.zero_codes[column]
+    codes, found, zero = g.kept_codes, g.sparse.found, g.table.zero_codes[column]
     for i in range(g.node.size):
-        codes[i] = zero
+        codes[i * LANES] = zero
     for k in range(_find_cells(g, column, found)):
-        codes[found[k] & 0xFFFFFFFF] = found[k] >> 32
+        codes[(found[k] & 0xFFFFFFFF) * LANES] = found[k] >> 32
 
 
 @kernel
@@ -145,10 +145,7 @@ def _merge_zeros(g: Grower, n_found: int) -> None:
     node, sparse = g.node, g.sparse
     found, slots, stats, width = sparse.found, sparse.slots, sparse.stats, node.n_channels
     if not sparse.has_totals:
-        for channel in range(0, width, LANES):
-            store(sparse.totals, channel, splat(0.0))
-        for i in range(node.size):
-            add_entry(node, i, sparse.totals, 0)
+        _add_up_node(node, sparse.totals)
         sparse.has_totals = True
     size = 1
     for k in range(n_found):
@@ -167,4 +164,20 @@ def _merge_zeros(g: Grower, n_found: int) -> None:
         for slot in range(1, size):
             taken += load(stats, slot * width + channel)
         store(stats, channel, load(sparse.totals, channel) - taken)
-    node.size, node.stats, node.by_class = size, stats, False
+    node.size, node.stats, node.by_class, node.n_tallies = size, stats, False, 0
+
+
+@inlined
+def _add_up_node(node: Summary, totals: Buffer[np.float64]) -> None:
+    stats, width = node.stats, node.n_channels
+    for channel in range(0, width, LANES):
+        total = splat(0.0)
+        for i in range(0 if node.by_class else node.size):
+            total += load(stats, i * width + channel)
+        store(totals, channel, total)
+    if node.by_class:
+        totals[COUNT], totals[WEIGHT] = node.count, node.weight
+        for k in range(node.n_sums):
+            weight = node.drift[k] * node.weight
+            totals[SUMS + k] = np.rint(weight) if node.n_tallies else weight
+        totals[SPREAD] = (node.weight - totals[SUMS]) * (node.n_sums == 1)

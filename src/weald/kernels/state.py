@@ -26,7 +26,7 @@ COUNT, WEIGHT, SPREAD, SUMS = range(4)
 MISSING = 0  # the code of a missing value; present values have codes from 1 up
 UNSEEN, LEFT, RIGHT = range(3)  # where a split sends missing values
 SQUARES, ENTROPY, POISSON, ABSOLUTE = range(4)  # criteria; Gini is SQUARES
-NO_CLASS = -1
+NO_CLASS = NO_LANE = -1
 SLOT_BITS = 6
 MOST_SORTED = 1 << SLOT_BITS  # rows in the largest node that goes through a sorting network
 MOST_BUCKETS = 1024
@@ -91,11 +91,12 @@ class Limits(Struct):
 
 
 class Entry(Struct):
-    """One row of the bag, standing also for its duplicates. Its channels are kept beside it."""
+    """One row of the bag, standing also for its duplicates."""
 
-    row: Int32
+    # Its rows in the low half, and their copies in the high half, so that one addition sums both.
+    tally: int
     label: Int32
-    target: float
+    row: Int32
 
 
 class Draft(Struct):
@@ -131,18 +132,18 @@ class Summary(Struct):
     """The node being split, as the searches need it."""
 
     entries: Buffer[Entry]
-    channels: Buffer[np.float64]  # one vector for each entry, which moves with it
+    weights: Buffer[np.float64]  # of each entry, by its row; empty if they weigh their copies
     size: int
     count: float
     weight: float
     is_pure: bool
     n_sums: int
     n_channels: int  # SUMS + n_sums, rounded up to whole vectors
-    # All channels of each entry; or if `by_class` only the first vector, and the entry's weight
-    # also belongs in channel `class_channels[label]`.
+    # Each entry's channels, unless `by_class`: then its weight belongs in its class's channel.
     stats: Buffer[np.float64]
     by_class: bool
     class_channels: Buffer[np.int32]
+    n_tallies: int  # if tallies can stand for the channels, the number of classes; else 0
     drift: Buffer[np.float64]  # for each sum, its total over the node's weight
     # The weighted length of some rows' residuals is their channels from SPREAD on, times these.
     # Of two classes, each one's length is the share of the other.
@@ -269,7 +270,7 @@ class Parts(Struct):
     search_share: int
     enter_sparse_node: int
     read_sparse_batch: int
-    read_sparse_column: int
+    read_column: int
     search: int
     search_buckets: int
     refine: int
@@ -303,12 +304,16 @@ class Grower(Struct):
     signs: Buffer[np.float64]  # each column's monotonic constraint; may be empty
     tree_columns: Buffer[np.int32]  # [tree, place]: the columns that each may use; empty for all
     twin_groups: Buffer[np.int32]  # equal rows share a number, given in row order; may be empty
+    first_twins: Buffer[np.int32]  # the first row of each group
     stop: Buffer[np.uint8]  # another thread sets this to abandon the fit
 
     node: Summary
     draws: Draws
     batch: Batch
     split: Split
+    # The codes of the batch that gave the best split, and its lane in them or NO_LANE.
+    kept_codes: Buffer[np.int32]
+    kept_lane: int
     min_leaf_weight: float
     min_gain: float
     columns_in_use: Buffer[np.int32]
@@ -318,15 +323,16 @@ class Grower(Struct):
     histograms: Shared["Histograms"]
     sparse: Sparse
 
-    # Both have two halves. A node's children take its place in the other half.
-    entries: Buffer[Entry]
-    channels: Buffer[np.float64]
+    entries: Buffer[Entry]  # in two halves: a node's children take its place in the other
+    row_weights: Buffer[np.float64]
+    channels: Buffer[np.float64]  # one vector for each entry of the node
     wide_stats: Buffer[np.float64]
     copies: Buffer[np.int32]  # all zero between trees
     drafts: Buffer[Draft]
     n_drafts: int
     frontier: Buffer[np.int32]
     class_weights: Buffer[np.float64]  # all zero between nodes
+    class_tallies: Buffer[np.int64]  # likewise
     classes_present: Buffer[np.int32]
     draft_vectors: Buffer[np.float64]  # [draft, output], unless they are shares of classes
     ranges: Buffer[Range]
@@ -339,10 +345,9 @@ class Grower(Struct):
     zeros: Buffer[np.float64]
     running: Buffer[np.float64]
     most_sorted: int
-    network: Buffer[np.uint8]
-    network_starts: Buffer[np.int32]
     sorted_keys: Buffer[np.int32]
     buckets: Buffer[np.float64]  # [bucket, lane, channel]; all zero between batches
+    tallies: Buffer[np.int64]  # the same memory as [bucket, class, lane]
     open_lanes: Buffer[np.uint8]  # for each bucket, the lanes in which it may hide a better cut
     keys: Buffer[np.int64]
     spare_keys: Buffer[np.int64]

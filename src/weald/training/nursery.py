@@ -11,7 +11,7 @@ from weald.kernels.grow import grow_trees
 from weald.kernels.leaf_samples import MOST_SAMPLES
 from weald.kernels.native.memory import aligned
 from weald.kernels.native.vectors import LANES
-from weald.kernels.sorting import DIGIT_BITS, sorting_networks
+from weald.kernels.sorting import DIGIT_BITS
 from weald.kernels.state import Grower
 from weald.training.problem import Problem
 from weald.trees.ensemble import STATISTICS, Ensemble, join
@@ -107,14 +107,14 @@ def new_grower(problem: Problem, most_entries: int, n_columns: int, stop: np.nda
     n_codes = np.diff(table.value_starts) + 1
     most_codes = int(n_codes.max())
     n_steps = max(min(most_codes + 2, state.MOST_BUCKETS), state.MOST_SORTED, state.LISTED_STEPS)
-    half = max(size, len(problem.twin_groups) // 2 + 1)  # all groups are first listed in both
-    network, network_starts = sorting_networks()
+    half = max(size, len(problem.first_twins) // 2 + 1)  # all groups are first listed in both
     low, high, columns = np.zeros((3, LANES), np.int32)
     drift, lengths, means, running = np.zeros((4, width))
     keys, spare_keys = np.empty((2, size), np.int64)
     gains, halfways = np.zeros((2, n_steps * LANES))
     classes_present, class_channels = np.empty((2, n_classes + 1), np.int32)
     order, swaps, every_column = np.arange(n_columns, dtype=np.int32) + np.zeros((3, 1), np.int32)
+    buckets = aligned(2 * n_steps * LANES * width, zeroed=True)
     g = Grower(
         stop=stop,
         table=table,
@@ -127,6 +127,7 @@ def new_grower(problem: Problem, most_entries: int, n_columns: int, stop: np.nda
         target_unit=problem.target_unit,
         weight_unit=problem.weight_unit,
         twin_groups=problem.twin_groups,
+        first_twins=problem.first_twins,
         node=state.Summary(
             drift=drift, lengths=lengths, means=means, class_channels=class_channels
         ),
@@ -134,15 +135,18 @@ def new_grower(problem: Problem, most_entries: int, n_columns: int, stop: np.nda
         batch=state.Batch(
             columns=columns, codes=aligned(size * LANES, np.int32), low=low, high=high
         ),
+        kept_codes=aligned(size * LANES, np.int32),
         columns_in_use=every_column,
         n_columns_in_use=n_columns,
         entries=np.empty(2 * half, state.Entry.dtype),
-        channels=aligned(2 * half * LANES),
+        row_weights=np.empty(table.n_rows),
+        channels=aligned(size * LANES),
         wide_stats=aligned((size if problem.has_wide_stats else state.MOST_SORTED) * width),
         copies=np.zeros(table.n_rows, np.int32),
         drafts=np.empty(most_nodes, state.Draft.dtype),
         frontier=np.empty(most_nodes, np.int32),
-        class_weights=np.zeros(n_classes),
+        class_weights=np.zeros(n_classes + 1),
+        class_tallies=np.zeros(n_classes * LANES, np.int64),
         classes_present=classes_present,
         stepped=_cuts(n_steps, width),
         listed=_cuts(state.LISTED_STEPS, width),
@@ -153,10 +157,9 @@ def new_grower(problem: Problem, most_entries: int, n_columns: int, stop: np.nda
         running=running,
         # A sorted key is a code and a slot in 31 bits.
         most_sorted=state.MOST_SORTED if most_codes < 2 ** (31 - state.SLOT_BITS) else 0,
-        network=network,
-        network_starts=network_starts,
-        sorted_keys=aligned(state.MOST_SORTED * LANES, np.int32),
-        buckets=aligned(2 * n_steps * LANES * width, zeroed=True),
+        sorted_keys=aligned(2 * state.MOST_SORTED * LANES, np.int32),
+        buckets=buckets,
+        tallies=buckets.view(np.int64),
         open_lanes=np.empty(n_steps, np.uint8),
         keys=keys,
         spare_keys=spare_keys,

@@ -97,6 +97,8 @@ class Problem:
             self.weights = np.maximum(weights / self.weight_unit, LEAST_WEIGHT)
         self.most_levels = most_levels(table)
         self.twin_groups = twin_groups(table, self.targets)
+        met = np.diff(np.maximum.accumulate(self.twin_groups), prepend=-1)
+        self.first_twins = np.flatnonzero(met).astype(np.int32)
 
         by_row = self.targets.reshape(len(outputs), -1)
         self.row_logarithms, self.target_ranks = np.empty(0), np.empty(0, np.int32)
@@ -168,7 +170,7 @@ class Problem:
         if self.table.is_sparse:
             chosen["enter_sparse_node"] = sparse_columns.enter_sparse_node
             chosen["read_sparse_batch"] = sparse_columns.read_sparse_batch
-            chosen["read_sparse_column"] = sparse_columns.read_sparse_column
+            chosen["read_column"] = sparse_columns.read_sparse_column
         return chosen
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from weald.encoding.codes import most_levels
 from weald.kernels import panel, routing, team
+from weald.kernels.columns import read_column
 from weald.kernels.native.memory import Addresses, aligned
 from weald.kernels.native.vectors import LANES
 from weald.kernels.state import ABSOLUTE, Grower, Split, Table
@@ -115,6 +116,7 @@ def exact_nursery(problem: Problem, n_trees: int, members: Team) -> Nursery:
     )
     if is_shared and not parts.search_share:
         parts.find_split_alone, parts.search_share = parts.find_split, panel.search_share.address
+        parts.read_column = parts.read_column or read_column.address
         parts.find_split = panel.find_split_together.address
     nursery = Nursery(problem, n_rows, n_columns, n_trees, members.stop)
     if is_shared:

@@ -176,6 +176,33 @@ def add_to(_: Any, buffer: Any, start: Any, value: Any) -> Any:
 
 
 @intrinsic
+def load_halves(_: Any, buffer: Any, start: Any) -> Any:
+    """The low halves of four int64, and their high halves."""
+    result = types.UniTuple(INTS, 2)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = item_pointer(context, builder, buffer, args[0], args[1], LANES)
+        kind = ir.VectorType(_INT, 2 * LANES).as_pointer()
+        return context.make_tuple(
+            builder, result, _halves(builder, builder.load(builder.bitcast(pointer, kind), align=8))
+        )
+
+    return result(buffer, types.int64), generate
+
+
+def _halves(builder: Any, words: Any) -> list[Any]:
+    ints = builder.bitcast(words, ir.VectorType(_INT, 2 * LANES))
+    return [_shuffle(builder, ints, ints, list(range(i, 2 * LANES, 2))) for i in (0, 1)]
+
+
+@intrinsic
+def as_vector(_: Any, record: Any) -> Any:
+    """The first sixteen bytes of a struct."""
+    kind = ir.VectorType(_INT, LANES).as_pointer()
+    return INTS(record), lambda c, b, s, args: b.load(b.bitcast(args[0], kind), align=4)
+
+
+@intrinsic
 def gather(_: Any, buffer: Any, indices: Any) -> Any:
     """One item for each lane. Separate loads beat the gather instruction on most processors."""
 
@@ -221,9 +248,7 @@ def gather_records(_: Any, records: Any, indices: Any, start: Any) -> Any:
             loaded.append(builder.load(builder.bitcast(record, pair), align=8))
         ac, bd = (_shuffle(builder, loaded[i], loaded[i + 2], [0, 1, 2, 3]) for i in (0, 1))
         floats, rest = (_shuffle(builder, ac, bd, [i, i + 4, i + 2, i + 6]) for i in (0, 1))
-        ints = builder.bitcast(rest, ir.VectorType(_INT, 2 * LANES))
-        halves = [_shuffle(builder, ints, ints, list(range(i, 2 * LANES, 2))) for i in (0, 1)]
-        return context.make_tuple(builder, result, [floats, *halves])
+        return context.make_tuple(builder, result, [floats, *_halves(builder, rest)])
 
     return result(records, indices, types.int64), generate
 
@@ -290,6 +315,29 @@ def transpose(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
         return context.make_tuple(builder, result, rows)
 
     return result(a, a, a, a), generate
+
+
+def exchanger(pairs: list[tuple[int, int]]) -> Any:
+    """A function that orders each of these pairs of a buffer's vectors in turn, in registers."""
+
+    @intrinsic
+    def exchange(_: Any, buffer: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            pointers = {
+                at: _vector_pointer(context, builder, buffer, [args[0], WORD(at * LANES)])
+                for at in sorted({at for pair in pairs for at in pair})
+            }
+            held: dict[int, Any] = {}
+            for pair in pairs:
+                both = [held.get(at) or builder.load(pointers[at], align=4) for at in pair]
+                for at, sign in zip(pair, "<>", strict=True):
+                    held[at] = _extreme(sign)(builder, INTS, *both)
+            for at, value in held.items():
+                builder.store(value, pointers[at], align=4)
+
+        return types.none(buffer), generate
+
+    return exchange
 
 
 def _math_intrinsic(name: str) -> Any:

@@ -13,7 +13,7 @@ from weald.kernels.state import Table
 from weald.threads import Crew, spans
 
 MOST_BUNDLED = 256  # cells
-_ROWS_A_BUNDLED_CELL = 50  # with fewer, unbundling costs more than the bundle saves
+_ROWS_A_BUNDLED_CELL = 100  # with fewer, unbundling costs more than the bundle saves
 _ROWS_A_MERGED_CELL = 24  # with fewer, the shards' own histograms cost more than they save
 _SHARD_STRIP, _TASK_STRIP = 32, 16  # planes in a strip, by what a task fills
 _MOST_CODES = 2**15  # in a strip
@@ -145,7 +145,10 @@ def _describe_columns(
             codes_by_column(table)[np.c_[bundle.columns], bundle.examples] for bundle in bundles
         ]
         members["cell"] = np.concatenate([np.argsort(each).ravel() for each in codes])
-        members["code"] = np.concatenate([np.sort(each).ravel() for each in codes])
+        ordered = np.concatenate([np.sort(each).ravel() for each in codes], dtype=int)
+        is_last = np.diff(ordered, append=0) != 0
+        is_last[np.cumsum(n_cells[is_bundled]) - 1] = True
+        members["code"] = np.where(is_last, ordered, NO_CELL)
 
 
 def _cut_into_strips(cell_starts: np.ndarray, most_planes: int, multiple: int) -> np.ndarray:

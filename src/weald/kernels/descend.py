@@ -24,10 +24,11 @@ from weald.kernels.fitted import (
     add_leaf,
     goes_left,
 )
-from weald.kernels.native.compiler import inlined, kernel, routine
+from weald.kernels.native.compiler import inlined, kernel
 from weald.kernels.native.memory import Buffer, Int32, Struct, size_of, tail
 from weald.kernels.native.vectors import (
     LANES,
+    Vector,
     bit_length,
     bits,
     gather,
@@ -35,12 +36,11 @@ from weald.kernels.native.vectors import (
     greater,
     load,
     lowest_bit,
-    splat,
     store,
     where,
 )
 
-MOST_WALKS = 256
+MOST_WALKS, WALKS_A_STEP = 256, 2 * LANES
 _STEPS_A_ROUND = 4
 _FARTHEST_ROOT = 2**29  # node numbers within a group of walks have 31 bits
 
@@ -59,11 +59,11 @@ class Descent(Struct):
     row_size: int
     shift: int  # 1 without NaN, else 0
     walks: Buffer[Walk]
-    # For each walk that is under way, with room to fill the last vector:
+    # For each walk that is under way, with room to fill the last step:
     at: Buffer[np.int32]
     row_starts: Buffer[np.int32]
     numbers: Buffer[np.int32]
-    by_level: Buffer[np.int32]  # the vectors, and their lanes, that have met a level split
+    by_level: Buffer[np.int32]  # the steps, and their lanes, that have met a level split
 
 
 @inlined
@@ -122,20 +122,43 @@ def _level_step(trees: Trees, descent: Descent, k: int, node: Node) -> int:
     return where(goes_left(trees, tree, node, x), 1, node.right)
 
 
-@routine
-def _step_all(trees: Trees, nodes: Buffer[Node], descent: Descent, n_active: int) -> None:
+@inlined
+def _step_four(
+    nodes: Buffer[Node],
+    at: Buffer[np.int32],
+    k: int,
+    cells: Buffer[np.float64],
+    row_starts: Buffer[np.int32],
+    shift: int,
+    has_levels: bool,
+) -> tuple[Vector, int]:
+    """The next nodes of the walks from k on, and the lanes that stay at a level split."""
+    value, test, right = gather_records(nodes, at, k)
+    lanes = bits(test < 0)
+    if has_levels:
+        test, right = greater(test, 0), where(test < 0, 0, right)
+    x = gather(cells, load(row_starts, k) + (test >> shift))
+    return load(at, k) + where(x <= value, 1, right), lanes
+
+
+@inlined
+def _step_all(
+    trees: Trees, nodes: Buffer[Node], descent: Descent, n_active: int, has_levels: bool
+) -> None:
     cells, shift, at, row_starts = descent.cells, descent.shift, descent.at, descent.row_starts
     by_level, n_by_level = descent.by_level, 0
-    for k in range(0, n_active, LANES):
-        value, test, right = gather_records(nodes, at, k)
-        x = gather(cells, load(row_starts, k) + (greater(test, 0) >> shift))
-        store(at, k, load(at, k) + where(test < 0, 0, where(x <= value, 1, right)))
-        by_level[n_by_level] = k << LANES | bits(test < 0)
-        n_by_level += bits(test < 0) != 0
+    for k in range(0, n_active, WALKS_A_STEP):
+        first, lanes = _step_four(nodes, at, k, cells, row_starts, shift, has_levels)
+        second, more = _step_four(nodes, at, k + LANES, cells, row_starts, shift, has_levels)
+        store(at, k, first)
+        store(at, k + LANES, second)
+        if has_levels:
+            by_level[n_by_level] = k << WALKS_A_STEP | more << LANES | lanes
+            n_by_level += lanes | more != 0
     for i in range(n_by_level):
-        lanes = by_level[i] & (1 << LANES) - 1
+        lanes = by_level[i] & (1 << WALKS_A_STEP) - 1
         while lanes:
-            k = (by_level[i] >> LANES) + lowest_bit(lanes)
+            k = (by_level[i] >> WALKS_A_STEP) + lowest_bit(lanes)
             at[k] += _level_step(trees, descent, k, nodes[at[k]])
             lanes &= lanes - 1
 
@@ -146,12 +169,16 @@ def _walk(trees: Trees, first_root: int, descent: Descent, n_active: int) -> Non
     at, row_starts, numbers = descent.at, descent.row_starts, descent.numbers
     # Few walks end before the depth of a balanced tree.
     n_nodes = trees.starts[walks[0].tree + 1].node - trees.starts[walks[0].tree].node
-    n_steps = max(bit_length(n_nodes) - 3, _STEPS_A_ROUND)
+    n_steps = max(bit_length(n_nodes) - 2, _STEPS_A_ROUND)
     while n_active:
-        for spare in (at, row_starts, numbers):  # the last vector repeats the last walk
-            store(spare, n_active, splat(spare[n_active - 1]))
+        for spare in (at, row_starts, numbers):  # the last step repeats the last walk
+            for lane in range(WALKS_A_STEP):
+                spare[n_active + lane] = spare[n_active - 1]
         for _ in range(n_steps):
-            _step_all(trees, nodes, descent, n_active)
+            if size_of(trees.level_sets):  # each case compiles apart
+                _step_all(trees, nodes, descent, n_active, True)
+            else:
+                _step_all(trees, nodes, descent, n_active, False)
         n_kept = 0
         for k in range(n_active):
             node, number = at[k], numbers[k]

@@ -7,10 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 
-from weald.kernels.descend import MOST_WALKS, Descent, Walk, descend, lay_out, scatter
+from weald.kernels.descend import MOST_WALKS, WALKS_A_STEP, Descent, Walk, descend, lay_out, scatter
 from weald.kernels.fitted import SPARE_COLUMNS
 from weald.kernels.native.memory import aligned
-from weald.kernels.native.vectors import LANES
 from weald.kernels.sweep import ROWS_A_STEP, Sweep, sweep
 from weald.kernels.unfold import trace_paths
 from weald.threads import Crew, per_thread, spans
@@ -169,7 +168,7 @@ def _descend_all(
 
 
 def _new_descent(n_cells: int) -> Descent:
-    at, row_starts, numbers, by_level = np.empty((4, MOST_WALKS + LANES), np.int32)
+    at, row_starts, numbers, by_level = np.empty((4, MOST_WALKS + WALKS_A_STEP), np.int32)
     return Descent(
         cells=np.zeros(n_cells),
         walks=np.empty(MOST_WALKS, Walk.dtype),

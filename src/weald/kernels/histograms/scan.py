@@ -95,12 +95,12 @@ def _unbundle(
 ) -> Buffer[np.int32]:
     members, own = tail(h.layout.members, column.first_member), s.unbundled
     clear(own, 0, column.n_codes)
-    total, code = splat(0), NO_CELL
+    total = splat(0)
     for i in range(column.n_cells):
-        member = members[i]
-        total = (total & -(member.code == code)) + load(cells, member.cell * LANES)
-        code = member.code
-        store(own, code * LANES, total)
+        total += load(cells, members[i].cell * LANES)
+        if members[i].code != NO_CELL:
+            store(own, members[i].code * LANES, total)
+            total = splat(0)
     return own
 
 

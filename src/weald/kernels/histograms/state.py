@@ -43,7 +43,7 @@ class Member(Struct):
     """A cell of a bundle, and one column's code in it."""
 
     cell: Int32
-    code: Int32
+    code: Int32  # NO_CELL if the next member has the same
 
 
 class Layout(Struct):

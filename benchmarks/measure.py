@@ -1,6 +1,7 @@
 """Measuring models side by side, each in a process of its own."""
 
 import contextlib
+import ctypes
 import importlib.util
 import multiprocessing
 import pickle
@@ -127,6 +128,7 @@ def held_out_loss(model: Any, X: Any, y: Any) -> float:
 
 def _reset_peak() -> int:
     if sys.platform == "linux":  # elsewhere the peak includes loading the table
+        ctypes.CDLL(None).malloc_trim(0)  # or a fit would reuse the warm-up's memory unseen
         with open("/proc/self/clear_refs", "w") as control:  # noqa: PTH123
             control.write("5")
     return psutil.Process().memory_info().rss

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from scipy.sparse import csr_array
 from tables import awkward_table, awkward_weights
 
 import weald
@@ -124,3 +126,44 @@ def test_extra_trees_take_the_best_of_their_cuts(seed, n_rows, n_classes, weight
         if tree.children_left[node] >= 0:
             here = X[rows], outputs[rows], weights[rows]
             assert gain_taken(tree, node, *here) == pytest.approx(naive.best_gain(*here), abs=1e-9)
+
+
+@settings(max_examples=150)
+@given(
+    seed=SEEDS,
+    n_rows=st.sampled_from([9, 50, 200, 2500]),
+    n_classes=st.sampled_from([2, 2, 3, 7, 30]),
+    splitter=st.sampled_from(["best", "random"]),
+    criterion=st.sampled_from(["gini", "entropy"]),
+    leaf_rows=st.sampled_from([1, 4]),
+    form=st.sampled_from(["plain", "twins", "levels", "sparse"]),
+)
+def test_counting_classes_gives_the_tree_that_weighing_them_does(
+    seed, n_rows, n_classes, splitter, criterion, leaf_rows, form
+):
+    X, y, _ = awkward_table(seed, n_rows, 6, n_classes)
+    rng, parameters = np.random.default_rng(seed), {"splitter": splitter, "criterion": criterion}
+    if form == "twins":
+        X, y = X[rows := rng.integers(n_rows // 2, size=n_rows)], y[rows]
+    if form == "levels":
+        X[:, 0] = rng.permutation(40)[(3 * y + rng.integers(5, size=n_rows)) % 40]
+        parameters["categorical_features"] = [0]
+    if form == "sparse":
+        X = csr_array(np.where(rng.random(X.shape) < 0.9, 0, X))
+    counted, weighed = (
+        new_tree(n_classes, min_samples_leaf=leaf_rows, **parameters).fit(X, y, weights).tree_
+        for weights in (None, np.ones(n_rows))
+    )
+    for name in "feature", "threshold", "n_node_samples", "value":
+        assert_array_equal(getattr(counted, name), getattr(weighed, name))
+
+
+@pytest.mark.parametrize("n_rows", range(2, 67))
+def test_a_node_of_any_small_size_is_sorted(n_rows):
+    for seed in range(8):
+        X, y = np.random.default_rng(seed).normal(size=(2, n_rows, 4))
+        here = X, y[:, :1], np.ones(n_rows)
+        tree = new_tree(0, max_depth=1).fit(X, y[:, 0]).tree_
+        assert gain_taken(tree, 0, *here) == pytest.approx(
+            naive.best_squares_gain_by_sorting(*here)
+        )

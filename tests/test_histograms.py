@@ -204,3 +204,15 @@ def test_what_scratch_memory_held_before_does_not_matter(monkeypatch, leftover):
     expected, cells = regressor(max_iter=5).fit(X, y).predict(X), histograms._cells
     monkeypatch.setattr(histograms, "_cells", lambda count: np.full_like(cells(count), leftover))
     assert_array_equal(regressor(max_iter=5).fit(X, y).predict(X), expected)
+
+
+@pytest.mark.parametrize("in_label_order", [True, False])
+def test_a_node_that_lacks_most_levels_splits_on_its_own(in_label_order):
+    """The first split leaves ten levels, spread among a thousand, and the missing one."""
+    rng = np.random.default_rng(0)
+    own = np.append(np.arange(50.0, 1000, 100), np.nan).repeat(40)
+    is_high = np.nan_to_num(own) > 400 if in_label_order else np.nan_to_num(own) % 200 == 150
+    X = np.c_[np.append(own, rng.permutation(1000)), np.arange(1440) >= 440]
+    y = np.append(is_high, np.full(1000, 3.0))
+    model = regressor(max_iter=1, learning_rate=1, max_leaf_nodes=3, categorical_features=[0])
+    assert_allclose(model.fit(X, y).predict(X), y, atol=1e-9)

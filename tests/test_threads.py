@@ -16,7 +16,7 @@ from numpy.testing import assert_array_equal
 from tables import awkward_table, awkward_weights
 
 import weald
-from weald.threads import Crew, thread_count
+from weald.threads import Crew, even_spans, thread_count
 from weald.training.nursery import Nursery
 
 
@@ -121,3 +121,15 @@ def test_verbose_shows_a_progress_bar(verbose, capsys):
     weald.RandomForestRegressor(3, verbose=verbose).fit([[0], [1]], [0, 1])
     printed = capsys.readouterr()
     assert ("100%" in printed.err, printed.out) == (bool(verbose), "")
+
+
+@pytest.mark.parametrize(
+    ("total", "most", "n_threads"), [(100, 9, 2), (3, 5, 8), (17, 1, 4), (9, 99, 1)]
+)
+def test_even_spans_cover_all_in_like_pieces(total, most, n_threads):
+    pieces = [range(total)[span] for span in even_spans(total, most, n_threads)]
+    assert [at for piece in pieces for at in piece] == list(range(total))
+    assert all(
+        max(len(pieces[0]) - 1, 1) <= len(piece) <= len(pieces[0]) <= most for piece in pieces
+    )
+    assert len(pieces) % n_threads == 0 or len(pieces) == total

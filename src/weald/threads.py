@@ -183,6 +183,12 @@ def spans(total: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
 
 
+def even_spans(total: int, most: int, n_threads: int) -> list[slice]:
+    """`range(total)` in pieces of at most `most`, as many for each thread. The first is largest."""
+    count = min(-(-total // (most * n_threads)) * n_threads, total)
+    return [slice(-(-at * total // count), -(-(at + 1) * total // count)) for at in range(count)]
+
+
 @contextlib.contextmanager
 def progress_bar(title: str | None, total: int) -> Iterator[Callable[[int], Any]]:
     if title is None:

@@ -9,7 +9,8 @@ from weald.encoding.sketches import Bins
 from weald.kernels.bins import Binner, bin_columns
 from weald.kernels.ranks import Block, group_twins, rank_columns
 from weald.kernels.state import Table
-from weald.threads import Crew, spans
+from weald.kernels.transposing import hand_out_codes, list_by_column
+from weald.threads import Crew, in_order, spans
 
 MOST_ROWS = 2**29
 MOST_COLUMNS = 2**25
@@ -18,6 +19,7 @@ _BLOCK_CELLS, _FEWEST_COLUMNS, _TILE_ROWS = 2**17, 4, 2048
 _COST_OF_A_CELL = 15
 # A node reads row by row if its rows stay cached, or are too far apart to share a column's lines.
 _CACHED_BYTES, _LINE_BYTES = 2**19, 64
+_SHORT_COLUMN_BYTES = 4 * _LINE_BYTES  # any node reads these as well as it would rows
 _SPARE_BYTES = 4
 # A wide array with few non-zero cells is quicker to search as a sparse one.
 _FEWEST_SPARSE_COLUMNS, _SPARSE_SHARE = 64, 0.03
@@ -31,6 +33,32 @@ class _Block(NamedTuple):
     n_values: np.ndarray
     values: np.ndarray
     edges: np.ndarray
+
+
+class _Values:
+    """Gathers what the codes of one block after another stand for."""
+
+    def __init__(self, most: int, is_binned: bool) -> None:
+        # Codes count from 1, so each column starts at its predecessor's last value.
+        size = min(most, MOST_VALUES) + 1  # untouched memory is free
+        self._values, self._edges = np.empty(size), np.empty(size * is_binned)
+        self._values[0] = self._edges[:1] = np.nan
+        self._n_values, self._end = [np.zeros(1, np.int64)], 1
+
+    def add(self, block: _Block) -> None:
+        start, self._end = self._end, self._end + len(block.values)
+        if self._end > MOST_VALUES + 1:
+            raise ValueError(
+                f"The columns of X have over {MOST_VALUES:,} values in all; set max_bins."
+            )
+        self._values[start : self._end], self._edges[start : self._end] = block.values, block.edges
+        self._n_values.append(block.n_values)
+
+    def give_to(self, table: Table) -> None:
+        table.value_starts = np.cumsum(np.concatenate(self._n_values))
+        for array in self._values, self._edges:
+            array.resize(min(len(array), self._end), refcheck=False)
+        table.values, table.edges = self._values, self._edges
 
 
 def encode(
@@ -52,10 +80,15 @@ def encode(
     if not issparse(X) and not is_categorical.any() and _is_mostly_zeros(X):
         rows, columns = np.divmod(np.flatnonzero(X != 0), n_columns)
         X = csr_array((X[rows, columns].astype(float), (rows, columns)), X.shape)
-    blocks = (_encode_sparse if issparse(X) else _encode_dense)(X, table, most_bins, crew)
-    if by_row and not table.is_sparse:
+    most_values = min(X.size + n_columns, n_columns << 8 * X.dtype.itemsize)
+    if most_bins is not None:
+        most_values = min(most_values, int(most_bins.sum()))
+    found = _Values(most_values, max_bins is not None)
+    (_encode_sparse if issparse(X) else _encode_dense)(X, table, most_bins, found, crew)
+    is_flat = n_rows * table.width <= _SHORT_COLUMN_BYTES and n_columns > _WIDEST_TWINS
+    if by_row and not table.is_sparse and not is_flat:
         _copy_by_row(table, crew)
-    _set_values(table, [block.n_values for block in blocks], blocks, max_bins is not None)
+    found.give_to(table)
     return table
 
 
@@ -65,18 +98,11 @@ def table_of_bins(
     """`codes` run through one column after another, and end in spare bytes."""
     table = Table(n_rows=n_rows, n_columns=len(bins), is_categorical=is_categorical.view(np.uint8))
     table.width, table.by_column = codes.itemsize, codes.view(np.uint8)
-    _set_values(table, [[len(each.values) for each in bins]], bins, True)
+    found = _Values(sum(len(each.values) for each in bins), True)
+    for each in bins:
+        found.add(_Block(codes, np.array([len(each.values)]), each.values, each.edges))
+    found.give_to(table)
     return table
-
-
-def _set_values(table: Table, n_values: list[Any], parts: list[Any], is_binned: bool) -> None:
-    # Codes count from 1, so each column starts at its predecessor's last value.
-    table.value_starts = np.cumsum(np.concatenate([[0], *n_values]))
-    if table.value_starts[-1] > MOST_VALUES:
-        raise ValueError(f"The columns of X have over {MOST_VALUES:,} values in all; set max_bins.")
-    table.values = np.concatenate([[np.nan], *(part.values for part in parts)])
-    if is_binned:
-        table.edges = np.concatenate([[np.nan], *(part.edges for part in parts)])
 
 
 def _is_mostly_zeros(X: np.ndarray) -> bool:
@@ -88,32 +114,34 @@ def _is_mostly_zeros(X: np.ndarray) -> bool:
 
 
 def _encode_dense(
-    X: np.ndarray, table: Table, most_bins: np.ndarray | None, crew: Crew
-) -> list[_Block]:
-    n_rows, n_columns = X.shape
+    X: np.ndarray, table: Table, most_bins: np.ndarray | None, found: _Values, crew: Crew
+) -> None:
+    (n_rows, n_columns), deliver = X.shape, in_order(found.add)
 
-    def encode_block(columns: slice) -> _Block:
+    def encode_block(number: int) -> np.ndarray:
+        columns = tasks[number]
         cells = np.empty((columns.stop - columns.start, n_rows))
         for tile in spans(n_rows, _TILE_ROWS):  # few enough to stay cached from column to column
             cells[:, tile] = X[tile, columns].T
         starts = np.arange(len(cells) + 1) * n_rows
         most = None if most_bins is None else most_bins[columns]
         block = _encode_block(cells, np.sort(cells), starts, most, n_rows)
-        return block._replace(codes=block.codes.astype(np.min_scalar_type(block.n_values.max())))
+        deliver(number, block)
+        return block.codes.astype(np.min_scalar_type(block.n_values.max()))
 
     cost = X.size * _COST_OF_A_CELL
     n_blocks = -(-n_columns // (_FEWEST_COLUMNS * crew.size(cost))) * crew.size(cost)
     block_width = max(
         min(_BLOCK_CELLS // n_rows, -(-n_columns // crew.size(cost))), -(-n_columns // n_blocks)
     )
-    blocks = crew.map(encode_block, spans(n_columns, block_width), cost)
-    dtype = np.result_type(*{block.codes.dtype for block in blocks})
+    tasks = spans(n_columns, block_width)
+    codes = crew.map(encode_block, range(len(tasks)), cost)
+    dtype = np.result_type(*{each.dtype for each in codes})
     table.width, table.by_column = (
         dtype.itemsize,
         np.empty(X.size * dtype.itemsize + _SPARE_BYTES, np.uint8),
     )
-    np.concatenate([block.codes for block in blocks], out=_as_codes(table, table.by_column))
-    return blocks
+    np.concatenate(codes, out=_as_codes(table, table.by_column))
 
 
 def _as_codes(table: Table, layout: np.ndarray) -> np.ndarray:
@@ -141,25 +169,27 @@ def _copy_by_row(table: Table, crew: Crew) -> None:
     crew.map(lambda tile: np.copyto(rows[tile], columns[:, tile].T), tiles, rows.size)
 
 
-def _encode_sparse(X: Any, table: Table, most_bins: np.ndarray | None, crew: Crew) -> list[_Block]:
+def _encode_sparse(
+    X: Any, table: Table, most_bins: np.ndarray | None, found: _Values, crew: Crew
+) -> None:
     """Each column is encoded with one zero added, which stands for all that it does not store."""
     if X.nnz >= 2**31:
         raise ValueError(f"X stores {X.nnz:,} cells; the limit is 2**31 - 1.")
-    by_column, (n_rows, n_columns) = X.tocsc(copy=True), X.shape
-    starts = by_column.indptr + np.arange(n_columns + 1)
-    cells = np.insert(by_column.data.astype(np.float64), by_column.indptr[:-1], 0)
-    ordered = cells.copy()
+    X, (n_rows, n_columns) = X.tocsr(), X.shape
+    table.is_sparse, table.row_starts = True, X.indptr.astype(np.int64)
+    table.row_columns = np.ascontiguousarray(X.indices[: X.nnz], np.int32)
+    table.column_starts = np.zeros(n_columns + 1, np.int64)
+    table.column_rows, table.row_codes = np.empty(X.nnz, np.int32), np.empty(X.nnz, np.int32)
+    cells = np.zeros(X.nnz + n_columns)
+    list_by_column(table, np.ascontiguousarray(X.data, np.float64), cells)
+
+    starts, ordered = table.column_starts + np.arange(n_columns + 1), cells.copy()
     for column in np.flatnonzero(np.diff(starts) > 1).tolist():
         ordered[starts[column] : starts[column + 1]].sort()
     block = _encode_block(cells, ordered, starts, most_bins, n_rows)
-
-    table.is_sparse, table.zero_codes = True, block.codes[starts[:-1]]
-    by_column.data = np.delete(block.codes, starts[:-1])
-    by_row = by_column.tocsr()
-    table.column_starts, table.row_starts = (m.indptr.astype(np.int64) for m in (by_column, by_row))
-    table.column_rows, table.row_columns = (m.indices.astype(np.int32) for m in (by_column, by_row))
-    table.column_codes, table.row_codes = by_column.data, by_row.data
-    return [block]
+    table.zero_codes, table.column_codes = block.codes[starts[:-1]], block.codes[: X.nnz]
+    hand_out_codes(table, block.codes)
+    found.add(block)
 
 
 def _encode_block(
@@ -186,7 +216,7 @@ def _encode_block(
         unlisted = n_rows - np.diff(starts)
         bin_columns(block, Binner(most_bins=most_bins, unlisted=unlisted, edges=edges, **scratch))
     total = n_values.sum()
-    return _Block(codes, n_values, ordered.ravel()[:total].copy(), edges[:total].copy())
+    return _Block(codes, n_values, ordered.ravel()[:total], edges[:total])
 
 
 def twin_groups(table: Table, targets: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from weald.kernels.native.compiler import inlined, kernel, routine
-from weald.kernels.native.memory import Buffer, size_of, tail
+from weald.kernels.native.memory import Buffer, size_of
 from weald.kernels.native.vectors import where
 from weald.kernels.randomness import below, draw, fraction
 from weald.kernels.state import Draft, Grower, Sampling
@@ -46,11 +46,7 @@ def fill_bag(g: Grower, tree_stream: int, root: Draft) -> None:
     """Write the root's entries in row order."""
     copies, entries, twins, size = g.copies, g.entries, g.twin_groups, 0
     _count_copies(g.sampling, tree_stream, copies)
-    g.node.weights = tail(
-        g.row_weights, 0 if size_of(g.sampling.weights) else size_of(g.row_weights)
-    )
-    if size_of(g.sampling.weights):
-        _weigh_copies(g)
+    g.node.weights = _weigh_copies(g) if size_of(g.sampling.weights) else g.sampling.weights
     if size_of(twins) == 0:
         for row in range(g.sampling.n_rows):
             drawn, copies[row] = copies[row], 0
@@ -73,8 +69,8 @@ def fill_bag(g: Grower, tree_stream: int, root: Draft) -> None:
 
 
 @inlined
-def _weigh_copies(g: Grower) -> None:
-    """Write `row_weights`, and take back the copies that weigh nothing."""
+def _weigh_copies(g: Grower) -> Buffer[np.float64]:
+    """Each entry's weight, by its row. Copies that weigh nothing are taken back."""
     copies, weights, twins, firsts = g.copies, g.sampling.weights, g.twin_groups, g.first_twins
     row_weights = g.row_weights
     for row in range(g.sampling.n_rows):
@@ -83,6 +79,7 @@ def _weigh_copies(g: Grower) -> None:
     for row in range(size_of(twins)):
         first = firsts[twins[row]]
         row_weights[first] += where(first == row, 0.0, row_weights[row])
+    return row_weights
 
 
 @kernel

@@ -11,9 +11,13 @@ from weald.kernels.native.vectors import (
     LANES,
     Vector,
     bits,
+    lane_of,
     largest,
     load,
     lowest_bit,
+    store,
+    to_floats,
+    transpose,
     vector,
     where,
 )
@@ -96,3 +100,30 @@ def close_list(g: Grower) -> int:
         cuts.sums[((n_steps - 1) * g.node.n_channels + COUNT) * LANES + lane] = 0.0
     cuts.size = 0
     return n_steps
+
+
+@inlined
+def four_items(items: Buffer[np.float64], at: Vector, channel: int) -> tuple[Vector, ...]:
+    """Four channels, each holding the value of a different item in each lane."""
+    a, b = load(items, lane_of(at, 0) + channel), load(items, lane_of(at, 1) + channel)
+    c, d = load(items, lane_of(at, 2) + channel), load(items, lane_of(at, 3) + channel)
+    return transpose(a, b, c, d)
+
+
+@inlined
+def store_four(
+    sums: Buffer[np.float64], at: int, a: Vector, b: Vector, c: Vector, d: Vector
+) -> None:
+    store(sums, at, a)
+    store(sums, at + LANES, b)
+    store(sums, at + 2 * LANES, c)
+    store(sums, at + 3 * LANES, d)
+
+
+@inlined
+def store_two_classes(
+    sums: Buffer[np.float64], at: int, rows: Vector, firsts: Vector, seconds: Vector
+) -> None:
+    """From whole numbers of rows, and of each class's copies."""
+    count, weight = to_floats(rows), to_floats(firsts + seconds)
+    store_four(sums, at, count, weight, to_floats(firsts), to_floats(seconds))

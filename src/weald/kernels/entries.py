@@ -32,6 +32,12 @@ def copies_of(tally: int) -> int:
 
 
 @inlined
+def in_all_lanes(entry: Entry) -> tuple[Vector, Vector]:
+    """Its rows, and their copies."""
+    return permute(as_vector(entry), splat(0)), permute(as_vector(entry), splat(1))
+
+
+@inlined
 def weight_of(entry: Entry, weights: Buffer[np.float64]) -> float:
     return weights[entry.row] if size_of(weights) else float(copies_of(entry.tally))
 

@@ -6,51 +6,48 @@ scores the cuts between buckets, and sorts only the buckets that could hide a be
 
 import math
 
-import numpy as np
-
-from weald.kernels.cuts import ALL_LANES, close_list, in_lanes, list_cut, offer
-from weald.kernels.entries import add_entry, first_class_channel
+from weald.kernels.cuts import (
+    ALL_LANES,
+    close_list,
+    four_items,
+    in_lanes,
+    list_cut,
+    offer,
+    store_four,
+)
+from weald.kernels.entries import add_entry
 from weald.kernels.native.compiler import inlined, invoke, kernel
-from weald.kernels.native.memory import Buffer, tail
 from weald.kernels.native.vectors import (
     LANES,
     Vector,
-    add_to,
     bit_length,
     bits,
     lane_of,
     largest,
     load,
-    load_halves,
     lowest_bit,
     splat,
     store,
-    to_floats,
-    transpose,
     vector,
     where,
 )
 from weald.kernels.sorting import sort_keys, sort_lanes
 from weald.kernels.state import (
-    COUNT,
     LISTED_STEPS,
     MISSING,
     MOST_BUCKETS,
     MOST_SORTED,
     SLOT_BITS,
-    SUMS,
-    WEIGHT,
     Grower,
 )
 
 _ALWAYS_SORTED = 24  # larger nodes sort only if their columns span many codes
-_ENTRIES_A_DOUBLED_STEP = 10
 
 
 @kernel
 def search_exact(g: Grower) -> None:
     size, spans = g.node.size, _spans(g)
-    if size <= g.most_sorted and size <= _ALWAYS_SORTED + largest(spans) // 2:
+    if size <= g.most_sorted and size <= _ALWAYS_SORTED + largest(spans):
         _search_sorted(g)
         if g.batch.categorical:
             invoke(g.parts.search_levels, g, 0)
@@ -62,24 +59,6 @@ def search_exact(g: Grower) -> None:
 def _spans(g: Grower) -> Vector:
     """The range of codes in each live lane."""
     return where(in_lanes(g.batch.live), load(g.batch.high, 0) - load(g.batch.low, 0), 0)
-
-
-@inlined
-def _four_items(items: Buffer[np.float64], at: Vector, channel: int) -> tuple[Vector, ...]:
-    """Four channels, each holding the value of a different item in each lane."""
-    a, b = load(items, lane_of(at, 0) + channel), load(items, lane_of(at, 1) + channel)
-    c, d = load(items, lane_of(at, 2) + channel), load(items, lane_of(at, 3) + channel)
-    return transpose(a, b, c, d)
-
-
-@inlined
-def _store_four(
-    sums: Buffer[np.float64], at: int, a: Vector, b: Vector, c: Vector, d: Vector
-) -> None:
-    store(sums, at, a)
-    store(sums, at + LANES, b)
-    store(sums, at + 2 * LANES, c)
-    store(sums, at + 3 * LANES, d)
 
 
 @inlined
@@ -101,11 +80,11 @@ def _search_sorted(g: Grower) -> None:
         a = b = c = d = splat(0.0)
         for step in range(size - 1):
             key = load(keys, step * LANES)
-            w, x, y, z = _four_items(stats, (key & MOST_SORTED - 1) * width, channel)
+            w, x, y, z = four_items(stats, (key & MOST_SORTED - 1) * width, channel)
             a, b, c, d = a + w, b + x, c + y, d + z
             code, next_code = key >> SLOT_BITS, load(keys, (step + 1) * LANES) >> SLOT_BITS
             counted = where(code != next_code, a, 0.0)  # no cut falls between equal values
-            _store_four(sums, (step * width + channel) * LANES, a if channel else counted, b, c, d)
+            store_four(sums, (step * width + channel) * LANES, a if channel else counted, b, c, d)
             store(cut_codes, step * LANES, code)
         channel += LANES
 
@@ -123,7 +102,7 @@ def _search_sorted(g: Grower) -> None:
 @inlined
 def _bucket_shift(span: int, size: int, width: int) -> int:
     """Each bucket covers 2**shift codes. More buckets cost a longer scan, fewer a longer sort."""
-    if span < min(2 * size // width + 16, MOST_BUCKETS - 2):
+    if span < min(4 * size // width + 16, MOST_BUCKETS - 2):
         return 0
     wanted = min(int(4 * math.sqrt(size)) + 2, MOST_BUCKETS - 3)
     return bit_length(span // wanted)
@@ -140,16 +119,14 @@ def search_buckets(g: Grower) -> None:
         _bucket_shift(lane_of(spans, 3), size, width),
     )
     # Bucket 0 takes the missing values. Bucket 1 takes the least code alone, as it is often most
-    # of a column. A lane that is not live falls into bucket 0.
+    # of a column. A lane that is not live is shifted into bucket 0.
     n_steps = largest((spans - 1 + (splat(2) << shifts)) >> shifts) + 1
     coarse, is_live = bits(shifts > 0), in_lanes(batch.live)
     origins = where(is_live, load(batch.low, 0) + 1 - (splat(2) << shifts), 0)
     shifts = where(is_live, shifts, 31)
-    if node.n_tallies:
-        _tally_buckets(g, n_steps, origins, shifts)
-    else:
-        _fill_buckets(g, n_steps, origins, shifts)
-        _add_up_buckets(g, n_steps)
+    store(batch.origins, 0, origins)
+    store(batch.shifts, 0, shifts)
+    invoke(g.parts.tally_buckets if node.n_tallies else g.parts.sum_buckets, g, n_steps)
     for step in range(n_steps):
         store(cuts.codes, step * LANES, origins - 1 + (splat(step + 1) << shifts))
     for channel in range(width):
@@ -173,102 +150,6 @@ def search_buckets(g: Grower) -> None:
             lane = lowest_bit(lanes)
             invoke(g.parts.refine, g, lane, lane_of(shifts, lane))
             lanes &= lanes - 1
-
-
-@inlined
-def _fill_buckets(g: Grower, n_steps: int, origins: Vector, shifts: Vector) -> None:
-    node, codes, buckets = g.node, g.batch.codes, g.buckets
-    stats = node.stats
-    if node.n_channels == LANES:
-        # Additions to one bucket wait on each other, so a large node deals its entries into two
-        # sets of buckets.
-        n_doubled = min(node.size // _ENTRIES_A_DOUBLED_STEP, n_steps)
-        apart = n_steps * LANES**2
-        places = g.sorted_keys  # reading them back from memory beats taking a vector apart
-        for start in range(0, node.size, MOST_SORTED):
-            size, own = min(MOST_SORTED, node.size - start), 0
-            for i in range(size):
-                at = _find_buckets(codes, start + i, origins, shifts)
-                store(places, i * LANES, at * LANES**2 + where(at < n_doubled, own, 0))
-                own ^= apart
-            for i in range(size):
-                channels = load(stats, (start + i) * LANES)
-                for lane in range(LANES):
-                    add_to(buckets, places[i * LANES + lane] + lane * LANES, channels)
-        for bucket in range(n_doubled * LANES):
-            add_to(buckets, bucket * LANES, load(buckets, apart + bucket * LANES))
-            store(buckets, apart + bucket * LANES, splat(0.0))
-        return
-    width = node.n_channels
-    for i in range(node.size):
-        at = (_find_buckets(codes, i, origins, shifts) * LANES + vector(0, 1, 2, 3)) * width
-        for lane in range(LANES):
-            add_entry(node, i, buckets, lane_of(at, lane))
-
-
-@inlined
-def _tally_buckets(g: Grower, n_steps: int, origins: Vector, shifts: Vector) -> None:
-    node, codes, places, n_tallies = g.node, g.batch.codes, g.sorted_keys, g.node.n_tallies
-    class_channels, first = node.class_channels, first_class_channel(node)
-    tallies, own = g.tallies, tail(g.tallies, -first * LANES)
-    for start in range(0, node.size, MOST_SORTED):
-        size, entries = min(MOST_SORTED, node.size - start), tail(node.entries, start)
-        for i in range(size):
-            at = _find_buckets(codes, start + i, origins, shifts) * n_tallies
-            store(places, i * LANES, (at + class_channels[entries[i].label]) * LANES)
-        for i in range(size):
-            tally = entries[i].tally
-            for lane in range(LANES):
-                own[places[i * LANES + lane] + lane] += tally
-    sums, stride = g.stepped.sums, node.n_channels * LANES
-    if n_tallies == 2:
-        count = firsts = seconds = splat(0)
-        for step in range(n_steps):
-            a, b = load_halves(tallies, 2 * step * LANES)
-            c, d = load_halves(tallies, (2 * step + 1) * LANES)
-            count, firsts, seconds = count + a + c, firsts + b, seconds + d
-            _store_four(
-                sums,
-                step * stride,
-                to_floats(count),
-                to_floats(firsts + seconds),
-                to_floats(firsts),
-                to_floats(seconds),
-            )
-        return
-    count = weight = splat(0)
-    for step in range(n_steps):
-        at, before = step * stride, tail(sums, (step - 1) * stride) if step else g.zeros
-        for k in range(n_tallies):
-            rows, copies = load_halves(tallies, (step * n_tallies + k) * LANES)
-            count, weight = count + rows, weight + copies
-            store(
-                sums, at + (SUMS + k) * LANES, load(before, (SUMS + k) * LANES) + to_floats(copies)
-            )
-        store(sums, at + COUNT * LANES, to_floats(count))
-        store(sums, at + WEIGHT * LANES, to_floats(weight))
-
-
-@inlined
-def _find_buckets(codes: Buffer[np.int32], entry: int, origins: Vector, shifts: Vector) -> Vector:
-    code = load(codes, entry * LANES)
-    return where(code == MISSING, 0, (code - origins) >> shifts)
-
-
-@inlined
-def _add_up_buckets(g: Grower, n_steps: int) -> None:
-    """Write the cut after each bucket."""
-    cuts, buckets, width = g.stepped, g.buckets, g.node.n_channels
-    sums, channel = cuts.sums, 0
-    while channel < width:
-        a = b = c = d = splat(0.0)
-        for step in range(n_steps):
-            w, x, y, z = _four_items(
-                buckets, vector(0, 1, 2, 3) * width, step * LANES * width + channel
-            )
-            a, b, c, d = a + w, b + x, c + y, d + z
-            _store_four(sums, (step * width + channel) * LANES, a, b, c, d)
-        channel += LANES
 
 
 @kernel

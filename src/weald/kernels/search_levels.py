@@ -11,7 +11,18 @@ from weald.kernels.criteria import TIE
 from weald.kernels.cuts import ALL_LANES, beat_split, close_list, list_cut
 from weald.kernels.entries import add_entry
 from weald.kernels.native.compiler import inlined, kernel, routine
-from weald.kernels.native.vectors import LANES, add_to, load, lowest_bit, splat, store
+from weald.kernels.native.memory import tail
+from weald.kernels.native.vectors import (
+    LANES,
+    Vector,
+    add_to,
+    gather,
+    load,
+    lowest_bit,
+    splat,
+    store,
+    vector,
+)
 from weald.kernels.randomness import below, draw, fraction
 from weald.kernels.sorting import sort_keys
 from weald.kernels.state import COUNT, LISTED_STEPS, MISSING, SQUARES, SUMS, WEIGHT, Grower
@@ -58,11 +69,24 @@ def _copy_buckets(g: Grower, lane: int) -> int:
     for bucket in range(g.batch.high[lane] - low + 2):
         at, channel = (bucket * LANES + lane) * width, 0
         while channel < width:
-            store(sums, n_levels * width + channel, load(buckets, at + channel))
+            own = (
+                _between_cuts(g, bucket, lane, channel)
+                if g.node.n_tallies
+                else load(buckets, at + channel)
+            )
+            store(sums, n_levels * width + channel, own)
             channel += LANES
         g.level_codes[n_levels] = low + bucket - 1 if bucket else MISSING
-        n_levels += buckets[at + COUNT] > 0
+        n_levels += sums[n_levels * width + COUNT] > 0
     return n_levels
+
+
+@inlined
+def _between_cuts(g: Grower, bucket: int, lane: int, channel: int) -> Vector:
+    """Four channels of a bucket. Sums of tallies are whole, so their differences are exact."""
+    stride, at = g.node.n_channels * LANES, (vector(0, 1, 2, 3) + channel) * LANES + lane
+    before = tail(g.stepped.sums, (bucket - 1) * stride) if bucket else g.zeros
+    return gather(tail(g.stepped.sums, bucket * stride), at) - gather(before, at)
 
 
 @inlined

@@ -3,15 +3,14 @@
 import numpy as np
 
 from weald.kernels.candidates import column_draw
-from weald.kernels.cuts import beat_split, note_cut
-from weald.kernels.entries import copies_of, count_of, first_class_channel
+from weald.kernels.cuts import beat_split, note_cut, store_two_classes
+from weald.kernels.entries import copies_of, count_of, in_all_lanes
 from weald.kernels.native.compiler import inlined, invoke, kernel
 from weald.kernels.native.memory import Buffer, tail
 from weald.kernels.native.vectors import (
     LANES,
     Vector,
     add_to,
-    as_vector,
     bits,
     gather,
     greater,
@@ -19,7 +18,6 @@ from weald.kernels.native.vectors import (
     largest,
     lesser,
     load,
-    permute,
     splat,
     store,
     to_floats,
@@ -36,10 +34,14 @@ _MOST_COMPARED = 24  # up to here, comparing each row's value beats a binary sea
 def search_random(g: Grower) -> None:
     batch = g.batch
     thresholds, first, last = draw_cuts(g)
-    if g.node.by_class:
-        _add_up_classes(g, first, last)
-    else:
+    if not g.node.by_class:
         _add_up_left_sides(g, first, last)
+    elif g.node.n_tallies == 2:
+        _count_two_classes(g, first, last)
+    elif g.node.n_tallies:
+        _count_classes(g, first, last)
+    else:
+        _weigh_classes(g, first, last)
     store(g.stepped.codes, 0, last)
     lane = beat_split(g, g.stepped, 1, g.zeros, batch.live, 0.0)
     if lane >= 0:
@@ -118,43 +120,50 @@ def _add_up_left_sides(g: Grower, first: Vector, last: Vector) -> None:
 
 
 @inlined
-def _add_up_classes(g: Grower, first: Vector, last: Vector) -> None:
-    node, codes, sums = g.node, g.batch.codes, g.stepped.sums
-    entries, class_channels = node.entries, node.class_channels
-    for channel in range(node.n_channels):
+def _count_two_classes(g: Grower, first: Vector, last: Vector) -> None:
+    entries, codes, class_channels = g.node.entries, g.batch.codes, g.node.class_channels
+    rows = copies = seconds = splat(0)
+    for i in range(g.node.size):
+        is_left, (own_rows, own_copies) = _is_left(codes, i, first, last), in_all_lanes(entries[i])
+        left = where(is_left, own_copies, 0)
+        rows, copies = rows + where(is_left, own_rows, 0), copies + left
+        seconds += where(splat(class_channels[entries[i].label]) == SUMS, left, 0)
+    store_two_classes(g.stepped.sums, 0, rows, copies - seconds, seconds)
+
+
+@inlined
+def _count_classes(g: Grower, first: Vector, last: Vector) -> None:
+    """Each class has a tally for each set of lanes in which an entry can go left."""
+    node, codes, sums, tallies = g.node, g.batch.codes, g.stepped.sums, g.tallies
+    entries, class_channels, count, weight = node.entries, node.class_channels, splat(0), splat(0)
+    for i in range(node.size):
+        lanes = bits(_is_left(codes, i, first, last))
+        tallies[class_channels[entries[i].label] << LANES | lanes] += entries[i].tally
+    for channel in range(SUMS, SUMS + node.n_tallies):
+        own, a, b, c, d = tail(tallies, channel << LANES), 0, 0, 0, 0
+        for lanes in range(1 << LANES):
+            tally, own[lanes] = own[lanes], 0
+            a, b = a + tally * (lanes & 1), b + tally * (lanes >> 1 & 1)
+            c, d = c + tally * (lanes >> 2 & 1), d + tally * (lanes >> 3)
+        copies = vector(copies_of(a), copies_of(b), copies_of(c), copies_of(d))
+        count += vector(count_of(a), count_of(b), count_of(c), count_of(d))
+        weight += copies
+        store(sums, channel * LANES, to_floats(copies))
+    store(sums, COUNT * LANES, to_floats(count))
+    store(sums, WEIGHT * LANES, to_floats(weight))
+
+
+@inlined
+def _weigh_classes(g: Grower, first: Vector, last: Vector) -> None:
+    node, codes, sums, count, weight = g.node, g.batch.codes, g.stepped.sums, splat(0), splat(0.0)
+    for channel in range(SUMS, SUMS + node.n_sums):
         store(sums, channel * LANES, splat(0.0))
-    count = weight = splat(0.0)
-    if node.n_tallies == 0:
-        for i in range(node.size):
-            is_left, entry = _is_left(codes, i, first, last), entries[i]
-            own = where(is_left, node.weights[entry.row], 0.0)
-            count, weight = count + where(is_left, float(count_of(entry.tally)), 0.0), weight + own
-            add_to(sums, class_channels[entry.label] * LANES, own)
-    elif node.n_tallies == 2:
-        rows = copies = seconds = splat(0)
-        for i in range(node.size):
-            is_left, own = _is_left(codes, i, first, last), as_vector(entries[i])
-            left = where(is_left, permute(own, splat(1)), 0)
-            rows, copies = rows + where(is_left, permute(own, splat(0)), 0), copies + left
-            seconds += where(splat(class_channels[entries[i].label]) == SUMS, left, 0)
-        count, weight = to_floats(rows), to_floats(copies)
-        store(sums, SPREAD * LANES, to_floats(copies - seconds))
-        store(sums, SUMS * LANES, to_floats(seconds))
-    else:
-        tallies, first_channel = g.tallies, first_class_channel(node)
-        for i in range(node.size):
-            lanes = bits(_is_left(codes, i, first, last))
-            tallies[class_channels[entries[i].label] << LANES | lanes] += entries[i].tally
-        for channel in range(first_channel, first_channel + node.n_tallies):
-            own, a, b, c, d = tail(tallies, channel << LANES), 0, 0, 0, 0
-            for lanes in range(1 << LANES):
-                tally, own[lanes] = own[lanes], 0
-                a, b = a + tally * (lanes & 1), b + tally * (lanes >> 1 & 1)
-                c, d = c + tally * (lanes >> 2 & 1), d + tally * (lanes >> 3)
-            copies = to_floats(vector(copies_of(a), copies_of(b), copies_of(c), copies_of(d)))
-            count, weight = count + to_floats(vector(a, b, c, d)), weight + copies
-            store(sums, channel * LANES, copies)
-    store(sums, COUNT * LANES, count)
+    for i in range(node.size):
+        is_left, entry = _is_left(codes, i, first, last), node.entries[i]
+        own = where(is_left, node.weights[entry.row], 0.0)
+        count, weight = count + where(is_left, count_of(entry.tally), 0), weight + own
+        add_to(sums, node.class_channels[entry.label] * LANES, own)
+    store(sums, COUNT * LANES, to_floats(count))
     store(sums, WEIGHT * LANES, weight)
 
 

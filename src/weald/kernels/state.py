@@ -7,6 +7,8 @@ Rows, buckets and cuts are all described by the same *channels*, which add up:
     SPREAD   with the sums, the length of their residuals, which bounds what a bucket can hide;
              where two classes are left, the weight of the first
     SUMS...  a weighted sum for each output, or for each class present in the node
+
+Where rows have no weights, a class's rows and their copies are added up as one integer, a *tally*.
 """
 
 from typing import TYPE_CHECKING
@@ -181,6 +183,8 @@ class Batch(Struct):
     codes: Buffer[np.int32]  # [entry, lane]
     low: Buffer[np.int32]  # the least and greatest code present, leaving out MISSING
     high: Buffer[np.int32]
+    origins: Buffer[np.int32]  # a code's bucket is (code - origin) >> shift
+    shifts: Buffer[np.int32]
     live: int  # bit i: lane i is to be searched
     with_missing: int  # bit i: lane i has missing values
     categorical: int
@@ -273,6 +277,8 @@ class Parts(Struct):
     read_column: int
     search: int
     search_buckets: int
+    sum_buckets: int
+    tally_buckets: int
     refine: int
     search_levels: int
     score: int

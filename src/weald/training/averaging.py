@@ -8,7 +8,7 @@ import numpy as np
 
 from weald.kernels.grow import grow_trees
 from weald.kernels.state import Sampling
-from weald.threads import Crew, in_order, per_thread, spans
+from weald.threads import Crew, even_spans, in_order, per_thread, spans
 from weald.training.nursery import Nursery
 from weald.training.problem import ALWAYS_QUICK, Problem
 from weald.training.sampling import Bags
@@ -38,9 +38,9 @@ def grow_independently(
     shared = bags.native(problem.weights) if bags.is_native and reweigh is None else None
     step = 1
     if shared is not None:
-        step = max(min(_ENTRIES_A_TASK // size, -(-len(seeds) // crew.size(cost))), 1)
-    nursery = per_thread(lambda: Nursery(problem, size, n_columns, step, crew.stop))
-    tasks, collector = spans(len(seeds), step), Collector(len(seeds))
+        step = max(_ENTRIES_A_TASK // size, 1)
+    tasks, collector = even_spans(len(seeds), step, crew.size(cost)), Collector(len(seeds))
+    nursery = per_thread(lambda: Nursery(problem, size, n_columns, tasks[0].stop, crew.stop))
     deliver = in_order(collector.add)
 
     def one_bag(seed: int) -> Sampling:

@@ -97,11 +97,14 @@ def new_histograms(
 
 def _scanner(layout: state.Layout, most_levels: int) -> state.Scanner:
     keys, spare_keys, levels = np.empty((3, most_levels + 1), np.int64)
+    most_codes = int(layout.columns["n_codes"].max())
     return state.Scanner(
         split=Split(levels=levels),
         left=_cells(1),
         cells=_cells(int(np.diff(layout.tasks["cell"]).max())),
         unbundled=_cells(MOST_BUNDLED),
+        packed=_cells(most_codes),
+        packed_codes=np.zeros(most_codes, np.int32),
         ordered=_cells(most_levels + 1),
         means=np.empty(most_levels + 1),
         keys=keys,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import softmax
 
 from weald.kernels.boosting.losses import (
@@ -144,7 +144,7 @@ class Loss:
         far = -at_zero
         while far and abs(far) < _FARTHEST_START:
             if np.sign(slope(far)) != at_zero:
-                return brentq(slope, near, far, disp=False)
+                return scipy.optimize.brentq(slope, near, far, disp=False)
             near, far = far, 2 * far
         return 0.0
 

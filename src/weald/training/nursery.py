@@ -108,7 +108,7 @@ def new_grower(problem: Problem, most_entries: int, n_columns: int, stop: np.nda
     most_codes = int(n_codes.max())
     n_steps = max(min(most_codes + 2, state.MOST_BUCKETS), state.MOST_SORTED, state.LISTED_STEPS)
     half = max(size, len(problem.first_twins) // 2 + 1)  # all groups are first listed in both
-    low, high, columns = np.zeros((3, LANES), np.int32)
+    low, high, origins, shifts, columns = np.zeros((5, LANES), np.int32)
     drift, lengths, means, running = np.zeros((4, width))
     keys, spare_keys = np.empty((2, size), np.int64)
     gains, halfways = np.zeros((2, n_steps * LANES))
@@ -133,7 +133,12 @@ def new_grower(problem: Problem, most_entries: int, n_columns: int, stop: np.nda
         ),
         draws=state.Draws(order=order, swaps=swaps),
         batch=state.Batch(
-            columns=columns, codes=aligned(size * LANES, np.int32), low=low, high=high
+            columns=columns,
+            codes=aligned(size * LANES, np.int32),
+            low=low,
+            high=high,
+            origins=origins,
+            shifts=shifts,
         ),
         kept_codes=aligned(size * LANES, np.int32),
         columns_in_use=every_column,

@@ -10,7 +10,9 @@ from weald.encoding.codes import most_levels, twin_groups
 from weald.kernels import (
     absolute_error,
     bags,
+    buckets,
     candidates,
+    classes,
     criteria,
     logarithms,
     monotone,
@@ -137,7 +139,7 @@ class Problem:
         """Those that this problem needs. No other is compiled."""
         criterion, summarise = self.limits.criterion, targets.summarise_numbers
         if self.n_classes or self.has_wide_stats:
-            summarise = targets.summarise_classes if self.n_classes else targets.summarise_outputs
+            summarise = classes.summarise_classes if self.n_classes else targets.summarise_outputs
         chosen = {
             "fill_bag": bags.fill_bag,
             "summarise": summarise,
@@ -159,6 +161,9 @@ class Problem:
                 chosen["search"] = search_random.search_random
             else:
                 chosen["search_buckets"] = search_exact.search_buckets
+                chosen["sum_buckets"] = buckets.sum_buckets
+                if self.n_classes:
+                    chosen["tally_buckets"] = buckets.tally_buckets
                 chosen |= {"bound": bound, "refine": search_exact.refine_buckets}
             if self.table.is_categorical.any():
                 chosen["search_levels"] = search_levels.search_levels

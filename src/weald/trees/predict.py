@@ -12,7 +12,7 @@ from weald.kernels.fitted import SPARE_COLUMNS
 from weald.kernels.native.memory import aligned
 from weald.kernels.sweep import ROWS_A_STEP, Sweep, sweep
 from weald.kernels.unfold import trace_paths
-from weald.threads import Crew, per_thread, spans
+from weald.threads import Crew, even_spans, per_thread, spans
 from weald.trees.ensemble import Ensemble
 
 _COST_OF_A_WALK = 40
@@ -119,8 +119,7 @@ def _sweep_all(ensemble: Ensemble, X: Any, totals: np.ndarray, crew: Crew) -> No
     cost_of_a_row = len(ensemble.nodes) // 16 + 2 * len(columns) + 1
     n_threads = crew.size(n_rows * cost_of_a_row)
     most_rows = min(_COST_OF_A_SWEEP // cost_of_a_row, _SPARSE_BLOCK_CELLS // n_columns) + 1
-    n_blocks = -(-n_rows // (most_rows * n_threads)) * n_threads
-    crew.map(sweep_block, spans(n_rows, -(-n_rows // n_blocks)), n_rows * cost_of_a_row)
+    crew.map(sweep_block, even_spans(n_rows, most_rows, n_threads), n_rows * cost_of_a_row)
 
 
 def _descend_all(
@@ -147,8 +146,13 @@ def _descend_all(
     block_rows = -(-n_rows // (8 * n_blocks)) * 8
     own_descent = per_thread(lambda: _new_descent(block_rows * row_cells))
     if not is_dense:
-        cells = X.indptr.astype(np.int64), X.indices.astype(np.int32), X.data.astype(np.float64)
+        cells = (
+            X.indptr.astype(np.int64),
+            np.ascontiguousarray(X.indices, np.int32),
+            np.ascontiguousarray(X.data, np.float64),
+        )
         shift = int(not np.isnan(cells[2]).any())
+        row_cells >>= shift
 
     def descend_block(rows: slice) -> None:
         descent, arrays = own_descent(), outputs(rows)

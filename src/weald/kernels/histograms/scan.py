@@ -51,6 +51,7 @@ from weald.kernels.native.vectors import (
 from weald.kernels.sorting import sort_keys
 from weald.kernels.state import LEFT, MISSING, RIGHT, UNSEEN
 
+_MOST_UNPACKED = 256  # codes; with more, a small node scans only those that it has
 _ROUNDING = 2.0**-42  # of a score
 _PRIOR_ROWS = 10  # a level's step is drawn towards the node's as if by this many rows
 
@@ -81,12 +82,39 @@ def search_column(h: Histograms, s: Scanner, column: Column, histogram: Buffer[n
             < h.rows.grower.limits.min_leaf_rows
         ):
             return
+    is_packed = n_codes > max(_MOST_UNPACKED, s.total[ROWS] // 2)
+    if is_packed:
+        cells, n_codes = s.packed, _pack(s, cells, n_codes)
     has_missing = cells[MISSING * LANES + ROWS] > 0
     _scan(h, s, cells, n_codes, column.number, RIGHT if has_missing else UNSEEN, 0.0)
     if has_missing:
         _scan(h, s, cells, n_codes, column.number, LEFT, 0.0)
     if n_codes > 3 and h.rows.table.is_categorical[column.number]:
-        invoke(h.tasks.scan_levels, h, s, cells, column)
+        invoke(h.tasks.scan_levels, h, s, cells, n_codes, column.number)
+    if is_packed and s.split.merit >= 0 and s.split.column == column.number:
+        _unpack_split(s)
+
+
+@inlined
+def _pack(s: Scanner, cells: Buffer[np.int32], n_codes: int) -> int:
+    """Copy the cell of MISSING and those that have rows, and return their number."""
+    packed, codes, size = s.packed, s.packed_codes, 1
+    store(packed, MISSING * LANES, load(cells, MISSING * LANES))
+    for code in range(1, n_codes):
+        store(packed, size * LANES, load(cells, code * LANES))
+        codes[size] = code
+        size += cells[code * LANES + ROWS] != 0
+    return size
+
+
+@inlined
+def _unpack_split(s: Scanner) -> None:
+    split, codes = s.split, s.packed_codes
+    for place in range(split.n_levels):
+        split.levels[place] = codes[split.levels[place]]
+    if split.n_levels == 0:
+        split.code = codes[split.code]
+        s.above = NO_CODE if s.above == NO_CODE else codes[s.above]
 
 
 @inlined
@@ -217,19 +245,21 @@ def _count_levels(h: Histograms, cells: Buffer[np.int32], n_codes: int) -> tuple
 
 
 @kernel
-def scan_levels(h: Histograms, s: Scanner, cells: Buffer[np.int32], column: Column) -> None:
+def scan_levels(
+    h: Histograms, s: Scanner, cells: Buffer[np.int32], n_codes: int, column: int
+) -> None:
     tally, keys, means, prior = (
         s.tally,
         s.keys,
         s.means,
         _PRIOR_ROWS * h.mean_curvature + h.scaled_l2,
     )
-    n_levels, ceiling = _count_levels(h, cells, column.n_codes)
+    n_levels, ceiling = _count_levels(h, cells, n_codes)
     penalty = (n_levels - 2) * h.noise * max((bit_length(n_levels) - 1) / 2, 1.0)
     if n_levels < 3 or ceiling * (1 + _ROUNDING) < tally.score + penalty + max(s.split.merit, 0.0):
         return
     mean, level, reach = tally.residual / tally.curvature, 0, 1e-300
-    for code in range(column.n_codes):
+    for code in range(n_codes):
         residual, curvature = residual_of(h, cells, code), cells[code * LANES + CURVATURE]
         means[level] = drawn = (residual - mean * curvature) / (curvature + prior)
         keys[level], reach = code, max(reach, abs(drawn))
@@ -239,7 +269,7 @@ def scan_levels(h: Histograms, s: Scanner, cells: Buffer[np.int32], column: Colu
     keys = sort_keys(s, n_levels)
     for place in range(n_levels):
         store(s.ordered, (place + 1) * LANES, load(cells, (keys[place] & 0xFFFFFFFF) * LANES))
-    if _scan(h, s, s.ordered, n_levels + 1, column.number, UNSEEN, penalty):
+    if _scan(h, s, s.ordered, n_levels + 1, column, UNSEEN, penalty):
         s.split.n_levels = n_levels
         for place in range(n_levels):
             s.split.levels[place] = keys[place] & 0xFFFFFFFF

@@ -86,6 +86,8 @@ class Scanner(Struct):
     total: Buffer[np.int32]
     cells: Buffer[np.int32]  # a task's part of a histogram that is not kept
     unbundled: Buffer[np.int32]
+    packed: Buffer[np.int32]
+    packed_codes: Buffer[np.int32]
     ordered: Buffer[np.int32]
     means: Buffer[np.float64]
     keys: Buffer[np.int64]

@@ -284,3 +284,65 @@ def test_a_folder_is_one_table_and_ruined_columns_get_a_note(tmp_path):
     notes = run("predict", tmp_path / "m", ruined, "--out", "-").stderr
     assert "No row has a value in ['x']" in notes
     assert "such as 'A', in 100% of the rows" in notes
+
+
+def test_a_column_that_only_a_later_file_has_is_not_dropped_in_silence(tmp_path):
+    table(50).drop("kind").write_parquet(tmp_path / "a.parquet")
+    table(50).write_parquet(tmp_path / "b.parquet")
+    assert "only some have 'kind'" in refusal("fit", tmp_path, "--target", "y", *QUICK)
+
+
+def test_categories_are_not_chosen_by_a_parameter(tmp_path):
+    given = "--target", "y", *QUICK, "--param", "categorical_features=[0]"
+    assert "--category" in refusal("fit", saved(tmp_path, table(50)), *given)
+
+
+def test_a_boolean_target_may_be_named_as_a_category(tmp_path):
+    table(200).with_columns(pl.col("y") > 3).write_parquet(path := tmp_path / "a.parquet")
+    assert found("fit", path, "--target", "y", "--category", "y", *QUICK)["score"] > 0.6
+
+
+def test_evaluate_reads_groups_and_blanks_as_the_fit_does(tmp_path):
+    rows = table(400).with_columns(
+        kind=pl.when(pl.col("x") < 0.2).then(pl.lit("?")).otherwise("kind")
+    )
+    fit(tmp_path, rows, *QUICK, "--out", tmp_path / "m")
+    names = [f"Firm {at // 10}" for at in range(400)]
+    mixed = [name.upper() if at % 2 else name for at, name in enumerate(names)]
+    clean, typed = (
+        found("evaluate", tmp_path / "m", path, "--group", "firm")
+        for at, each in enumerate([names, mixed])
+        for path in [
+            saved(
+                tmp_path, rows.with_columns(y=pl.col("y") + 0.01, firm=pl.Series(each)), f"{at}.csv"
+            )
+        ]
+    )
+    assert clean["interval"] == pytest.approx(typed["interval"])
+    assert not clean["notes"]
+
+
+def test_using_a_saved_model_imports_none_of_the_slow_libraries(tmp_path):
+    fit(tmp_path, table(100), *QUICK, "--out", tmp_path / "m")
+    program = """
+import sys, sklearn.base, scipy.special
+before = set(sys.modules)
+from weald.cli.main import app
+app(sys.argv[1:], standalone_mode=False)
+assert not {"scipy.stats", "sklearn.metrics"} & (set(sys.modules) - before)
+"""
+    given = tmp_path / "m", saved(tmp_path, table(100, seed=1))
+    for command in ["predict", "--out", "-"], ["evaluate"]:
+        done = subprocess.run(
+            [sys.executable, "-c", program, *command, *given], capture_output=True
+        )
+        assert done.returncode == 0, done.stderr
+
+
+def test_a_named_model_with_many_test_rows_calibrates_on_those_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr("weald.tabular.study._ENOUGH_TO_CALIBRATE", 300)
+    monkeypatch.delattr("weald.tabular.study.choose")
+    fit(tmp_path, table(), *QUICK, "--out", tmp_path / "m", "--report", tmp_path / "r.html")
+    fresh = table(seed=1)
+    low, high = weald.load(tmp_path / "m").predict_interval(fresh).T
+    assert 0.85 < ((fresh["y"] >= low) & (fresh["y"] <= high)).mean() < 0.95

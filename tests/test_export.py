@@ -13,7 +13,7 @@ from tables import awkward_table
 
 import weald.estimators
 from benchmarks import agreement
-from weald.export.kinds import THEIRS
+from weald.export.kinds import their_classes
 
 pytestmark = pytest.mark.filterwarnings("ignore:The number of unique")
 NAMES = weald.estimators.__all__
@@ -41,7 +41,7 @@ FRAME = FRAME.drop(columns="day").astype({"wood": "category"}).round(2)
 
 
 def theirs(name):
-    return THEIRS[name]
+    return their_classes()[name]
 
 
 def fitted(kind, parameters, n_classes):

@@ -18,6 +18,7 @@ import zoo
 from sklearn.linear_model import Ridge
 
 import weald.estimators
+import weald.plot
 from weald.export import container
 
 TESTS = Path(__file__).parent
@@ -257,3 +258,10 @@ def test_the_commands_files_of_every_version_open_whole(path):
     model, rows = weald.load(path), zoo.table(6, 1)[0]
     for name, expected in json.loads(path.with_suffix(".json").read_text()).items():
         assert getattr(model, name)(rows) * 1.0 == pytest.approx(np.array(expected) * 1.0)
+
+
+def test_a_saved_split_on_a_duration_prints_as_one(tmp_path):
+    waits = pd.DataFrame({"wait": pd.to_timedelta([4, 6], "min")})
+    model = reopened(weald.DecisionTreeRegressor().fit(waits, [0, 1]), tmp_path)
+    for each in model, weald.load(TESTS / "models" / "2" / "waits" / "tree.weald"):
+        assert "wait <= 0:05:00" in weald.plot.tree_text(each)

@@ -8,6 +8,7 @@ from scipy.sparse import csc_matrix, csr_array
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import weald
+import weald.plot
 
 pytestmark = pytest.mark.filterwarnings("ignore:When fitting Bagging")
 S = np.array([0, 0, 1, 1])
@@ -304,3 +305,37 @@ def test_prediction_reaches_past_two_billion_cells():
 def test_extreme_weights_under_a_constraint(weights):
     tree = weald.DecisionTreeRegressor(monotonic_cst=[1]).fit([[0], [1]], [0, 1], weights)
     assert tree.predict([[0], [1]]).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("labels", [[0, 2], ["a", "c"]])
+def test_class_weights_stay_with_their_labels_when_a_class_is_absent(labels):
+    factors = {labels[0]: 1, {0: 1, "a": "b"}[labels[0]]: 5, labels[1]: 9}
+    model = weald.HistGradientBoostingClassifier(class_weight=factors, max_iter=1)
+    shares = model.fit(np.zeros((40, 1)), labels * 20).predict_proba([[0]])
+    assert_allclose(shares, [[0.1, 0.9]])
+
+
+def test_a_warm_start_refuses_numbers_where_there_were_dates():
+    model = weald.RandomForestRegressor(2, warm_start=True)
+    model.fit(pd.DataFrame({"day": pd.date_range("2020", periods=4)}), S)
+    with pytest.raises(ValueError, match="had times at fit"):
+        model.set_params(n_estimators=3).fit(pd.DataFrame({"day": range(4)}), S)
+
+
+@pytest.mark.parametrize(
+    "kind", [weald.RandomForestRegressor, weald.BaggingClassifier, weald.GradientBoostingRegressor]
+)
+def test_the_warning_of_a_column_vector_points_at_the_callers_line(kind):
+    with pytest.warns(UserWarning, match="column-vector") as caught:
+        kind(n_estimators=2).fit(S[:, None], S[:, None])
+    assert caught[0].filename == __file__
+
+
+def test_arguments_that_could_have_no_meaning_are_refused():
+    X = S[:, None]
+    with pytest.raises(ValueError, match="learning_rate"):
+        weald.GradientBoostingRegressor(learning_rate=np.inf).fit(X, S)
+    with pytest.raises(ValueError, match="sample_weight_val"):
+        weald.HistGradientBoostingRegressor().fit(X, S, sample_weight_val=S)
+    with pytest.raises(ValueError, match="one target"):
+        weald.plot.partial_dependence(weald.DecisionTreeClassifier().fit(X, np.c_[S, S]), X, 0)

@@ -117,11 +117,7 @@ def compare(
         baselines.append(fold.baseline_score(chosen))
 
     whole, names = over_folds(folds), list(estimators)
-    if np.isnan(whole.scores).all():
-        raise ValueError(
-            f"{chosen.name} is NaN for every estimator. Has a fold one row, or one class?"
-        )
-    best, *others = order = np.argsort(-whole.scores, kind="stable").tolist()
+    best, *others = order = whole.ranked(chosen)
     # The best was picked after the fact, so every pair might have been the one to be tested.
     level = 1 - 0.05 / max(math.comb(len(names), 2), 1)
     differences = {}

@@ -24,6 +24,14 @@ class Estimates(NamedTuple):
     influences: np.ndarray  # [unit, candidate]; each candidate's add up to 0
     shares: np.ndarray  # [unit], of the weight
 
+    def ranked(self, metric: Metric) -> list[int]:
+        """The candidates, from the best down."""
+        if np.isnan(self.scores).all():
+            raise ValueError(
+                f"{metric.name} is NaN for every candidate. Has a fold one row, or one class?"
+            )
+        return np.argsort(-self.scores, kind="stable").tolist()
+
     def one(self, candidate: int, less: int | None = None) -> "Estimate":
         """A candidate's score, or its paired difference from another's."""
         score, influences = self.scores[candidate], self.influences[:, candidate]

@@ -6,8 +6,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, check_cv
-from sklearn.pipeline import Pipeline
+import sklearn
 from sklearn.utils import _safe_indexing, indexable
 
 from weald.assess.estimates import constant_answers, scores_of
@@ -51,7 +50,7 @@ class Rows(NamedTuple):
     def fit(self, model: Any) -> float:
         """Returns the seconds that it took."""
         last, prefix = model, ""
-        while isinstance(last, Pipeline):
+        while hasattr(last, "steps") and isinstance(last, sklearn.pipeline.Pipeline):
             last, prefix = last[-1], f"{prefix}{last.steps[-1][0]}__"
         options: dict[str, Any] = {"sample_weight": self.sample_weight}
         if getattr(last, "_takes_groups", False):
@@ -96,20 +95,28 @@ def choose_splits(cv: Any, rows: Rows, truth: Truth, seed: int) -> tuple[Rows, l
     if groups is not None and not is_own:
         if (n_groups := int(groups.max()) + 1) < (cv or 2):
             raise ValueError(f"Cross-validation needs {cv or 2} groups, and there are {n_groups}.")
-        cv = GroupKFold(cv or min(N_FOLDS, n_groups), shuffle=True, random_state=seed)
-    splitter = check_cv(cv, truth.y, classifier=truth.classes is not None)
+        cv = sklearn.model_selection.GroupKFold(
+            cv or min(N_FOLDS, n_groups), shuffle=True, random_state=seed
+        )
+    splitter = sklearn.model_selection.check_cv(cv, truth.y, classifier=truth.classes is not None)
     splits = splits_of(splitter, rows.table.table, truth.y, groups)
     return rows._replace(splits=splits if is_own else None), splits
+
+
+def deal(rng: np.random.Generator, n_units: int, classes: Any, n_hands: int) -> np.ndarray:
+    """Each unit's hand. Shuffled units are dealt in turn, class by class if they have any."""
+    order = rng.permutation(n_units)
+    if classes is not None:
+        order = order[np.argsort(classes[order], kind="stable")]
+    return order.argsort() % n_hands
 
 
 def _dealt(truth: Truth, seed: int) -> list[Split]:
     """Shuffled folds, with each class dealt evenly however rare it is."""
     if len(truth) < 2 * N_FOLDS:
         raise ValueError(f"Cross-validation needs {2 * N_FOLDS} rows, and there are {len(truth)}.")
-    order = np.random.default_rng(seed).permutation(len(truth))
-    if truth.classes is not None:
-        order = order[np.argsort(truth.y[order], kind="stable")]
-    folds = order.argsort() % N_FOLDS
+    classes = None if truth.classes is None else truth.y
+    folds = deal(np.random.default_rng(seed), len(truth), classes, N_FOLDS)
     return [(np.flatnonzero(folds != at), np.flatnonzero(folds == at)) for at in range(N_FOLDS)]
 
 

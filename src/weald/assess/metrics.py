@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import sklearn
 from scipy.special import xlogy
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import UndefinedMetricWarning
-from sklearn.metrics import check_scoring, get_scorer
 
 from weald.assess.ranking import Ranking
 from weald.assess.truth import Truth, every_share, winners
@@ -146,7 +146,9 @@ def find_metric(given: Any, truth: Truth, *models: Any, for_choosing: bool = Fal
         name = getattr(given, "__name__", None) or repr(given)
         return Metric(
             name,
-            of_all=functools.partial(_ask, check_scoring(None, given), truth.classes),
+            of_all=functools.partial(
+                _ask, sklearn.metrics.check_scoring(None, given), truth.classes
+            ),
             best=math.inf,
         )
     own, other = (_FOR_CLASSES, _FOR_NUMBERS) if is_classes else (_FOR_NUMBERS, _FOR_CLASSES)
@@ -159,7 +161,7 @@ def find_metric(given: Any, truth: Truth, *models: Any, for_choosing: bool = Fal
     labels = None if truth.classes is None else np.arange(len(truth.classes))
     if truth.is_binary and not is_smooth and not truth.positive:
         labels = np.array([1, 0])  # named scorers take the label 1 as positive
-    ask = functools.partial(_ask, get_scorer(given), labels)
+    ask = functools.partial(_ask, sklearn.metrics.get_scorer(given), labels)
     metric = Metric(given, of_all=ask, best=0.0 if given.startswith("neg_") else 1.0)
     return metric if is_smooth else metric._replace(decay=_OF_CLASSES)
 

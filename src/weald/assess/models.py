@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -47,7 +47,7 @@ def unwrapped(model: Any, X: Any) -> tuple[Any, Any, list[Any], int]:
         if hasattr(model, "best_estimator_"):
             n_candidates *= len(model.cv_results_["params"])
             model = model.best_estimator_
-        elif type(model) is Pipeline:
+        elif hasattr(model, "steps") and type(model) is sklearn.pipeline.Pipeline:
             steps += [step for _, step in model.steps[:-1]]
             is_changed = len(model) > 1 and X is not None
             model, X = model[-1], model[:-1].transform(X) if is_changed else X

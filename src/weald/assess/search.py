@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy
+import sklearn
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.exceptions import FitFailedWarning
-from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Bunch, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -210,7 +210,7 @@ class EnsembleSearch(MetaEstimatorMixin, BaseEstimator):
         return base, seed
 
     def _candidates(self, base: Any, X: Any) -> list[dict[str, Any]]:
-        grid = ParameterGrid(
+        grid = sklearn.model_selection.ParameterGrid(
             default_grid(base, as_source(X).shape[1]) if self.grid is None else self.grid
         )
         if not 0 < len(grid) <= _MOST_CANDIDATES:
@@ -244,7 +244,7 @@ class EnsembleSearch(MetaEstimatorMixin, BaseEstimator):
             **{f"split{at}_test_score": fold for at, fold in enumerate(standings.fold_scores)},
             "mean_test_score": scores,
             "std_test_score": standings.fold_scores.std(axis=0),
-            "rank_test_score": rankdata(-ordered, "min").astype(np.int32),
+            "rank_test_score": scipy.stats.rankdata(-ordered, "min").astype(np.int32),
         }
         self.rounds_ = []
         for family in families:
@@ -342,11 +342,7 @@ def _best_index(standings: Standings, metric: Metric) -> int:
     if standings.errors:
         message = f"Some candidates could not be fitted, and score NaN: {standings.errors[0]}"
         warnings.warn(message, FitFailedWarning, stacklevel=3)
-    if np.isnan(standings.estimates.scores).all():
-        raise ValueError(
-            f"{metric.name} is NaN for every candidate. Has a fold one row, or one class?"
-        )
-    return int(np.nanargmax(standings.estimates.scores))
+    return standings.estimates.ranked(metric)[0]
 
 
 def _column(candidates: list[dict[str, Any]], name: str) -> np.ndarray:

@@ -16,10 +16,11 @@ from weald.cli.summary import scores_of
 from weald.export.atomic import replacing
 from weald.export.file import load
 from weald.tabular.checks import count_totals, rule_results
-from weald.tabular.columns import CATEGORY, NUMBER, Column
-from weald.tabular.dataset import known_targets, rates_and_weights
+from weald.tabular.columns import CATEGORY, NUMBER, Column, style_of
+from weald.tabular.dataset import groups_of, known_targets, rates_and_weights
 from weald.tabular.model import CLASSIFICATION, COUNT, REGRESSION, TableModel
 from weald.tabular.sheet import Sheet
+from weald.tabular.spelling import BLANKS
 from weald.tabular.study import POISSON
 
 _NOTICEABLE = 0.05  # of the rows
@@ -59,7 +60,7 @@ class Gaps:
         self._blank.update(features.null_count().row(0, named=True))
         for at, levels in self._schema.levels.items():
             labels = features[:, at].drop_nulls()
-            if len(unseen := labels.filter(~labels.is_in(levels))):
+            if len(unseen := labels.filter(~labels.is_in([*levels, *BLANKS]))):
                 self._unseen[labels.name] += len(unseen)
                 self._example.setdefault(labels.name, unseen[0])
 
@@ -150,7 +151,7 @@ def scored(
         raise ValueError(f"No row has a value of {model.target.name!r}.")
     X, weighing = (
         model.features(sheet := sheet.take(rows)),
-        Column(weight, NUMBER) if weight else None,
+        Column(weight, NUMBER, style_of(sheet)) if weight else None,
     )
     y, exposures, weights = rates_and_weights(sheet, y, model.exposure, weighing)
     (gaps := Gaps(model)).count(X)
@@ -160,7 +161,7 @@ def scored(
         y,
         metric=metric or (POISSON if model.task == COUNT else None),
         sample_weight=weights,
-        groups=None if group is None else sheet[group],
+        groups=None if group is None else groups_of(sheet, group),
         positive=model.rule and model.rule.positive,
     )
     found = {

@@ -8,61 +8,42 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask
 import distributed
 import numpy as np
 import polars as pl
 
-from weald.cli.formats import parquet_files, scan_parquet
+from weald.cli.formats import Span, parquet_spans
 from weald.cli.tables import one_table
 from weald.dask.fitting import check_estimator, fit_partitions
 from weald.dask.partitions import Partition
 from weald.estimators.targets import numbered
-from weald.tabular.candidates import named
-from weald.tabular.choice import Candidate, Choice, described
-from weald.tabular.dataset import Dataset, Roles, read_dataset, rows_like
-from weald.tabular.sheet import Sheet
+from weald.tabular.choice import Choice
+from weald.tabular.columns import Column
+from weald.tabular.dataset import Dataset, Roles, known_targets, read_dataset, rows_like
+from weald.tabular.sheet import Sheet, Style
 from weald.tabular.splits import are_copies
 from weald.tabular.study import Study, Wishes
-from weald.threads import spans
 
 _PATIENCE = 60  # seconds
 _PARTITION_CELLS = 2**23
 _MOST_SAMPLED, _SAMPLED_CELLS = 250_000, 10**7
 
 
-class Span(NamedTuple):
-    """Some rows of a file."""
-
-    path: Path
-    rows: slice
-    first: int  # its first row's place in the whole table
-
-    def sheet(self) -> Sheet:
-        cells = scan_parquet(self.path, has_hive_names=True)[self.rows].collect()
-        return Sheet(cells, np.arange(len(cells)) + self.rows.start + 1, f"{self.path.name!r}, row")
-
-
 @contextlib.contextmanager
-def cluster_study(address: str, folder: Path, roles: Roles, wishes: Wishes) -> Iterator[Study]:
+def cluster_study(
+    address: str, folder: Path, given: Style, roles: Roles, wishes: Wishes
+) -> Iterator[Study]:
     with distributed.Client(address, set_as_default=False) as client, client.as_current():
         client.wait_for_workers(1, _PATIENCE)
-        yield _ClusterStudy(
-            client, client.submit(_spans, folder.absolute(), pure=False).result(), roles, wishes
-        )
+        parts = client.submit(_spans, folder.absolute(), pure=False).result()
+        yield _ClusterStudy(client, parts, given, roles, wishes)
 
 
 def _spans(folder: Path) -> list[Span]:
-    found, first = [], 0
-    for path in parquet_files(folder):
-        table = scan_parquet(path)
-        n_rows, n_columns = table.select(pl.len()).collect().item(), len(table.collect_schema())
-        for rows in spans(n_rows, _PARTITION_CELLS // n_columns + 1):
-            found.append(Span(path, rows, first + rows.start))
-        first += n_rows
-    if not found:
+    if not (found := [span for span in parquet_spans(folder, _PARTITION_CELLS) if span.rows.stop]):
         raise ValueError(f"The files under {str(folder)!r} have no rows.")
     return found
 
@@ -78,51 +59,47 @@ def _sampled(span: Span, n_rows: int, seed: int) -> tuple[pl.DataFrame, np.ndarr
 def _partition(span: Span, data: Dataset, places: np.ndarray, hashes: np.ndarray) -> Partition:
     """Less the rows at `places`, and those with one of the `hashes`."""
     rows, X, y, weights = rows_like(data, span.sheet())
-    is_kept = ~np.isin(rows + span.first, places) & ~np.isin(X.hash_rows().to_numpy(), hashes)
+    is_kept = ~np.isin(rows + span.first, places)
+    if len(hashes):
+        is_kept &= ~np.isin(X.hash_rows().to_numpy(), hashes)
     return Partition(X.filter(is_kept), y[is_kept], None if weights is None else weights[is_kept])
 
 
-def _size(part: Partition) -> int:
-    return len(part.y)
+def _n_labelled(span: Span, target: Column) -> int:
+    cells = span.scan().select(pl.selectors.by_name(target.name)).collect()
+    return len(known_targets(target, Sheet.of(cells), None)[0])
 
 
 class _ClusterStudy(Study):
-    def __init__(self, client: Any, parts: list[Span], roles: Roles, wishes: Wishes) -> None:
+    def __init__(
+        self, client: Any, parts: list[Span], given: Style, roles: Roles, wishes: Wishes
+    ) -> None:
         self._client, self._parts = client, parts
         n_rows = parts[-1].first + parts[-1].rows.stop - parts[-1].rows.start
         sampled = client.map(_sampled, parts, n_rows=n_rows, seed=wishes.seed, pure=False)
         cells, places = zip(*client.gather(sampled), strict=True)
         sample = one_table(list(cells))
-        sheet = Sheet(sample, np.concatenate(places) + 1, spacing=n_rows / max(len(sample), 1))
+        sheet = Sheet(
+            sample, np.concatenate(places) + 1, spacing=n_rows / max(len(sample), 1), given=given
+        )
         data = read_dataset(sheet, roles)
-        self._places = sheet.places[rows_like(data, sheet)[0]] - 1
+        self._places = sheet.places[known_targets(data.target, sheet, None)[0]] - 1
+        self._hashes = data.X.hash_rows().to_numpy()
+        self._are_copies = are_copies(numbered(self._hashes), data.y)
         super().__init__(dataclasses.replace(data, n_read=n_rows), wishes)
 
     def _choose(self) -> Choice:
-        wishes = self.wishes
-        assert wishes.family is not None
-        check_estimator(
-            model := named(wishes.family, self.data.task, wishes.seed, wishes.parameters)
-        )
-        width = 1 if self.truth.classes is None else len(self.truth.classes)
-        only = Candidate(
-            wishes.family, described(model), [model], [1.0], np.empty((0, 1, width)), np.nan, 0.0
-        )
-        sizes = [
-            dask.delayed(_size)(part)
-            for kept in (self.plan.training, None)
-            for part in self._partitions(kept)
-        ]
-        counts = np.reshape(self._client.compute(sizes, sync=True), (2, -1)).sum(axis=1)
-        self.n_training, self.n_labelled = counts.tolist()
-        return Choice([only], np.empty(0, np.intp), np.nan, False)
+        assert self.wishes.family is not None
+        choice = self._untried(self.wishes.family)
+        check_estimator(choice.candidates[0].models[0])
+        counts = self._client.map(_n_labelled, self._parts, target=self.data.target, pure=False)
+        self.n_labelled = sum(self._client.gather(counts))
+        return choice
 
-    def _partitions(self, kept: np.ndarray | None) -> list[Any]:
+    def _partitions(self, kept: np.ndarray) -> list[Any]:
         """All rows but those of the sample that are not `kept`, and their copies."""
-        data, every = self.data, np.arange(len(self.data.y))
-        left_out = every[:0] if kept is None else np.setdiff1d(every, kept)
-        hashes = data.X.hash_rows().to_numpy()
-        hashes = hashes[left_out if are_copies(numbered(hashes), data.y) else every[:0]]
+        data, left_out = self.data, np.setdiff1d(np.arange(len(self.data.y)), kept)
+        hashes = self._hashes[left_out] if self._are_copies else self._hashes[:0]
         reading = dataclasses.replace(
             data, X=data.X[:0], y=np.unique(data.y)[:1000], weights=None, exposures=None
         )
@@ -132,7 +109,12 @@ class _ClusterStudy(Study):
         return [dask.delayed(_partition)(span, *shared) for span in self._parts]
 
     def _fitter(self, rows: np.ndarray) -> Callable[[Any], Any]:
-        return lambda model: fit_partitions(model, self._partitions(rows), self._client)
+        def fit(model: Any) -> None:
+            n_rows = fit_partitions(model, self._partitions(rows), self._client)
+            if rows is self.plan.training:
+                self.n_training = n_rows
+
+        return fit
 
     def _seed_spread(self) -> float | None:
         return self.result.seed_spread

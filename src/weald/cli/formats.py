@@ -11,7 +11,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import charset_normalizer
 import duckdb
@@ -19,6 +19,7 @@ import numpy as np
 import polars as pl
 
 from weald.tabular.sheet import Sheet
+from weald.threads import spans
 
 STANDARD_STREAM = "-"
 _BATCH_CHARACTERS, _BATCH_CELLS, _SAMPLE_BYTES = 2**23, 2**21, 2**20
@@ -65,14 +66,36 @@ def parquet_files(path: Path) -> list[Path]:
     return paths
 
 
-def parquet_sheets(path: Path) -> Iterator[Sheet]:
+class Span(NamedTuple):
+    """Some rows of a Parquet file."""
+
+    path: Path
+    is_in_folder: bool
+    rows: slice
+    first: int  # its first row's place in the whole table
+
+    def scan(self) -> pl.LazyFrame:
+        return scan_parquet(self.path, self.is_in_folder)[self.rows]
+
+    def sheet(self) -> Sheet:
+        cells, unit = self.scan().collect(), f"{self.path.name!r}, " * self.is_in_folder + "row"
+        return Sheet(cells, np.arange(len(cells)) + self.rows.start + 1, unit)
+
+
+def parquet_spans(path: Path, n_cells: int, fewest_rows: int = 1) -> Iterator[Span]:
+    """At least one of each file."""
+    first = 0
     for file in parquet_files(path):
-        table, unit = scan_parquet(file, path.is_dir()), f"{file.name!r}, " * path.is_dir() + "row"
+        table = scan_parquet(file, path.is_dir())
         n_rows = table.select(pl.len()).collect().item()
-        size = max(_BATCH_CELLS // len(table.collect_schema()), 20_000)
-        for start in range(0, max(n_rows, 1), size):
-            cells = table.slice(start, size).collect()
-            yield Sheet(cells, np.arange(len(cells)) + start + 1, unit)
+        size = max(n_cells // len(table.collect_schema()), fewest_rows)
+        for rows in spans(n_rows, size) or [slice(0, 0)]:
+            yield Span(file, path.is_dir(), rows, first + rows.start)
+        first += n_rows
+
+
+def parquet_sheets(path: Path) -> Iterator[Sheet]:
+    return map(Span.sheet, parquet_spans(path, _BATCH_CELLS, 20_000))
 
 
 def workbook_records(path: Path, sheet: str | None) -> Iterator[Records]:

@@ -163,8 +163,10 @@ def fit(
             if importlib.util.find_spec("distributed") is None:
                 raise ValueError("--scheduler needs Dask: install weald with its extra `dask`.")
             from weald.cli.cluster import cluster_study
+            from weald.tabular.sheet import Style
 
-            study = connections.enter_context(cluster_study(scheduler, table, roles, wishes))
+            given = Style(decimal and decimal.value, dates and dates.value)
+            study = connections.enter_context(cluster_study(scheduler, table, given, roles, wishes))
         else:
             layout = Layout(encoding, sheet, not no_header, skip_ragged, decimal, dates)
             files = [

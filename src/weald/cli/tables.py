@@ -99,7 +99,9 @@ class TableFile:
         header: list[str | None] = []
         odd_lines: dict[str, list[int]] = {"repeats": [], "short": [], "skipped": []}
         for records, lines in batches:
-            is_filled = records.list.join("").str.strip_chars() != ""
+            is_filled = records.list.first().str.strip_chars() != ""
+            if not is_filled.all():
+                is_filled = records.list.join("").str.strip_chars() != ""
             emptied = lines[(~is_filled & (records.list.len() > 1)).to_numpy()]
             records, lines = records.filter(is_filled), lines[is_filled.to_numpy()]
             if not header and len(records):
@@ -109,13 +111,11 @@ class TableFile:
             if not header:
                 continue
             self.n_empty_rows += len(emptied)
-            cell = [
-                pl.first().list.get(at, null_on_oob=True).str.strip_chars()
-                for at in range(len(header))
-            ]
             cells = records.to_frame().select(
-                pl.when(c != "").then(c).alias(str(at)) for at, c in enumerate(cell)
+                pl.first().list.get(at, null_on_oob=True).str.strip_chars().alias(str(at))
+                for at in range(len(header))
             )
+            cells = cells.select(pl.when(pl.all() != "").then(pl.all()))
             is_kept = self._sound_rows(records, cells, header, lines, unit, odd_lines)
             cells = (
                 cells.filter(is_kept)
@@ -212,6 +212,9 @@ class TableFile:
 
 
 def one_table(parts: list[pl.DataFrame]) -> pl.DataFrame:
+    for part in parts:
+        if odd := set(parts[0].columns) ^ set(part.columns):
+            raise ValueError(f"The files have different columns: only some have {min(odd)!r}.")
     try:
         return pl.concat([part.select(parts[0].columns) for part in parts], how="vertical_relaxed")
     except pl.exceptions.PolarsError as error:
@@ -236,7 +239,7 @@ def _stacked(training: Sheet, test: Sheet) -> Sheet:
         raise ValueError(f"In the test table: {error}") from None
     parts, is_typed = [training.cells, below], training.is_typed and test.is_typed
     parts = parts if is_typed else [part.cast(pl.String) for part in parts]
-    places = np.append(training.places, [f"{place} of the test table" for place in test.places])
+    places = np.append(training.places, -test.places)
     return Sheet(
         pl.concat(parts, how="vertical_relaxed"),
         places,

@@ -30,7 +30,8 @@ def fit(estimator: Any, X: Any, y: Any, client: Any = None, *, sample_weight: An
     """
     check_estimator(estimator)
     client = client or distributed.get_client()
-    return fit_partitions(estimator, partitions_of(X, y, sample_weight, client), client)
+    fit_partitions(estimator, partitions_of(X, y, sample_weight, client), client)
+    return estimator
 
 
 def check_estimator(estimator: Any) -> None:
@@ -50,8 +51,8 @@ def check_estimator(estimator: Any) -> None:
         raise ValueError("A cluster needs a number as n_estimators, to share the trees out.")
 
 
-def fit_partitions(estimator: Any, parts: list[Any], client: Any) -> Any:
-    """Each of `parts` computes to a `Partition`."""
+def fit_partitions(estimator: Any, parts: list[Any], client: Any) -> int:
+    """Each of `parts` computes to a `Partition`. Returns their rows."""
     model, is_boosted = clone(estimator), isinstance(estimator, HistGradientBoosting)
     model.set_params(random_state=estimator._draw_seed(), verbose=0)
     tree = model if is_boosted else model._engine_tree()
@@ -70,4 +71,4 @@ def fit_partitions(estimator: Any, parts: list[Any], client: Any) -> Any:
     vars(estimator).clear()
     vars(estimator).update(state)
     estimator._predicting_trees()  # so that predicting changes nothing
-    return estimator
+    return survey.n_given

@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 from weald.dask.survey import Rows, Survey, joined, known_rows
 from weald.estimators.forest import Forest
+from weald.estimators.targets import class_factors
 
 TOPIC = "weald"  # of the scheduler's events
 _USABLE_SHARE = 0.75  # of a worker's memory; Dask pauses it at 0.8
@@ -57,7 +58,7 @@ class Job(NamedTuple):
             return np.ones(len(survey.counts))
         if isinstance(class_weight, str):  # a forest balances weights, and the others rows
             totals = survey.weights if isinstance(self.model, Forest) else survey.counts
-            return Forest._class_factors(self.model, class_weight, survey.summary(), totals)
+            return class_factors(class_weight, survey.summary(), totals)
         factors = self.model._class_factors(class_weight, survey.summary(), None)
         if not (factors * survey.counts).any():
             raise ValueError("class_weight leaves no row with a non-zero weight.")

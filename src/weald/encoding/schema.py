@@ -18,6 +18,7 @@ from weald.encoding.sources import (
     as_numbers,
     as_one_block,
     columns_of,
+    holds_durations,
     holds_text,
     holds_times,
     plain_numbers,
@@ -35,6 +36,7 @@ class Schema:
     names: list[Any] | None
     levels: dict[int, list[Any]]  # of each categorical column; a level reads as its position
     times: frozenset[int] = frozenset()  # the columns of dates or durations
+    durations: frozenset[int] = frozenset()
 
     @classmethod
     def learn(
@@ -45,8 +47,10 @@ class Schema:
         whole = as_one_block(source)
         chosen = _categorical_columns(source, categorical_features, whole is not None)
         columns = enumerate(columns_of(source)) if whole is None else ()
-        times = frozenset(at for at, column in columns if at not in chosen and holds_times(column))
-        schema = cls(source.shape[1], names, {index: [] for index in chosen}, times)
+        times = {at: column for at, column in columns if at not in chosen and holds_times(column)}
+        durations = frozenset(at for at, column in times.items() if holds_durations(column))
+        levels: dict[int, list[Any]] = {index: [] for index in chosen}
+        schema = cls(source.shape[1], names, levels, frozenset(times), durations)
 
         def learn_levels(index: int, positions: np.ndarray, labels: list[Any]) -> None:
             is_used = np.zeros(len(labels) + 1, bool)
@@ -74,8 +78,11 @@ class Schema:
         chosen = columns.tolist()
         levels = {at: self.levels[index] for at, index in enumerate(chosen) if index in self.levels}
         names = self.names and [self.names[index] for index in chosen]
-        times = frozenset(at for at, index in enumerate(chosen) if index in self.times)
-        return Schema(len(chosen), names, levels, times)
+        times, durations = (
+            frozenset(at for at, index in enumerate(chosen) if index in each)
+            for each in (self.times, self.durations)
+        )
+        return Schema(len(chosen), names, levels, times, durations)
 
     def check_covers(self, other: "Schema") -> None:
         """Trees that are added to a model must read its columns as the earlier ones do."""

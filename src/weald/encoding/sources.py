@@ -17,6 +17,7 @@ Column: TypeAlias = nw.Series | np.ndarray
 _TEXT = (nw.String, nw.Categorical, nw.Enum)
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _MICROSECOND = datetime.timedelta(microseconds=1)
+_DURATIONS = np.timedelta64, datetime.timedelta, datetime.time
 
 
 def as_source(X: Any) -> Source:
@@ -126,10 +127,22 @@ def _as_number(cell: Any) -> float:
 
 
 def holds_times(column: Column) -> bool:
+    """Dates or durations."""
     if isinstance(column, nw.Series) and column.dtype != nw.Object:
         return column.dtype.is_temporal()
+    return isinstance(_first_cell(column), (np.datetime64, datetime.date, *_DURATIONS))
+
+
+def holds_durations(column: Column) -> bool:
+    """A time of day counts as one."""
+    if isinstance(column, nw.Series) and column.dtype != nw.Object:
+        return column.dtype in (nw.Duration, nw.Time)
+    return isinstance(_first_cell(column), _DURATIONS)
+
+
+def _first_cell(column: Column) -> Any:
+    """Of objects, the first that is not missing."""
     cells = column.to_numpy() if isinstance(column, nw.Series) else column
     if cells.dtype.kind != "O":
-        return cells.dtype.kind in "mM"
-    first = next((cell for cell in cells if not is_missing(cell)), None)
-    return isinstance(first, (datetime.date, datetime.time, datetime.timedelta))
+        return cells[0]
+    return next((cell for cell in cells if not is_missing(cell)), None)

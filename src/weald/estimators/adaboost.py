@@ -1,13 +1,14 @@
 """AdaBoost."""
 
+import collections
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import sklearn
 from scipy.special import softmax
 from sklearn.base import is_classifier, is_regressor
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from weald.estimators.answers import Classifier, Regressor
@@ -164,7 +165,7 @@ class AdaBoost(HasMembers, OnABase):
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """`score` after each member."""
-        metric = accuracy_score if is_classifier(self) else r2_score
+        metric = sklearn.metrics.accuracy_score if is_classifier(self) else sklearn.metrics.r2_score
         return (metric(y, stage, sample_weight=sample_weight) for stage in self.staged_predict(X))
 
 
@@ -238,8 +239,7 @@ class AdaBoostClassifier(Classifier, AdaBoost):
     def decision_function(self, X: Any) -> np.ndarray:
         """The weighted mean vote for each class; with two classes, the lead of the second."""
         if self._is_foreign():
-            *_, decision = self.staged_decision_function(X)
-            return decision
+            return collections.deque(self.staged_decision_function(X), maxlen=1)[0]
         sums = leaf_sums(self._predicting_trees(), self._read(X), self._crew())
         return self._decision(sums, self._says.cumsum()[-1])
 

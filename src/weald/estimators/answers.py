@@ -4,8 +4,8 @@ import warnings
 from typing import Any, ClassVar
 
 import numpy as np
+import sklearn
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
 
 from weald.estimators.parameters import with_options, words
 from weald.estimators.targets import among_classes, read_classes, read_numbers
@@ -71,7 +71,7 @@ class Classifier(ClassifierMixin):
     def _default_score(self, truth: np.ndarray, predicted: np.ndarray) -> float:
         """Accuracy. With several columns, a row is right if all of them are."""
         if truth.ndim == 1:
-            return accuracy_score(truth, predicted)
+            return sklearn.metrics.accuracy_score(truth, predicted)
         return float((truth == predicted).all(axis=1).mean())
 
     def predict_proba(self, X: Any) -> Any:
@@ -114,7 +114,7 @@ class Regressor(RegressorMixin):
         return target.values
 
     def _default_score(self, truth: np.ndarray, predicted: np.ndarray) -> float:
-        return r2_score(truth, predicted)
+        return sklearn.metrics.r2_score(truth, predicted)
 
     def predict(self, X: Any) -> np.ndarray:
         """The predicted target of each row."""

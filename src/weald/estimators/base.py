@@ -216,7 +216,8 @@ class Model(BaseEstimator):
         )
         if goes_on:
             self._schema.check_covers(schema)
-            numbers = self._schema.read(source, self._crew()) if schema.levels else numbers
+            if schema.levels or schema.times != self._schema.times:
+                numbers = self._schema.read(source, self._crew())
         else:
             self._set_schema(schema)
         return self._remember(data._replace(X=numbers), goes_on)

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import sklearn
 from sklearn.base import clone, is_classifier
-from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
@@ -240,8 +240,10 @@ class GradientBoosting(HasMembers, Boosting, TreeShape):
             return self._init
         rows = np.zeros((self._constant.size, self.n_features_in_))
         if is_classifier(self):
-            return DummyClassifier().fit(rows, np.arange(len(rows)), self._constant[0])
-        return DummyRegressor().fit(rows, self._constant)
+            return sklearn.dummy.DummyClassifier().fit(
+                rows, np.arange(len(rows)), self._constant[0]
+            )
+        return sklearn.dummy.DummyRegressor().fit(rows, self._constant)
 
     @property
     def estimators_(self) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn.metrics import check_scoring
+import sklearn
 from sklearn.utils.validation import check_is_fitted
 
 from weald.encoding.sources import as_source
@@ -60,7 +60,7 @@ class Stopper(Watcher):
         self.scorer = (
             None
             if model.scoring == "loss" or not self.is_on
-            else check_scoring(model, model.scoring)
+            else sklearn.metrics.check_scoring(model, model.scoring)
         )
         self.keeps_losses = self.is_on and self.scorer is None
         self.scores = [model.train_score_.tolist(), model.validation_score_.tolist()]
@@ -209,6 +209,8 @@ class HistGradientBoosting(Boosting):
         parts = [(X, data)]
         if X_val is not None or y_val is not None:
             parts.append((X_val, self._read_validation_set(X_val, y_val, weights_val)))
+        elif weights_val is not None:
+            raise ValueError("sample_weight_val is provided, but X_val and y_val were not.")
         self._choose_stopping(data.n_rows, len(parts) > 1)
         if self.do_early_stopping_ and len(parts) == 1 and self.validation_fraction is not None:
             # Drawn as scikit-learn draws it, so that both watch the same rows.

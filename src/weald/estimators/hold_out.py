@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import check_cv, train_test_split
+import sklearn
 
 from weald.estimators.base import TrainingSet
 
@@ -17,7 +17,7 @@ def hold_out(data: TrainingSet, size: float, seed: int, cv: Any) -> list[Trainin
     y, rows = data.target.values, data.kept(np.arange(len(data.target.values)))
     parts = None
     if cv is not None:
-        splitter = check_cv(cv, y, classifier=bool(data.target.classes))
+        splitter = sklearn.model_selection.check_cv(cv, y, classifier=bool(data.target.classes))
         parts = split_like(splits_of(splitter, data.X, y, data.groups), rows, size)
     if parts is None and data.groups is not None:
         parts = _split_groups(rows, data.groups[rows], size, seed)
@@ -108,5 +108,7 @@ def _split_classes(rows: np.ndarray, y: np.ndarray | None, size: float, seed: in
     n_fewer = min(n_watched := count_watched(size, len(rows)), len(rows) - n_watched)
     if strata is not None and n_fewer < np.count_nonzero(np.bincount(strata)):
         strata = None
-    fitted, watched = train_test_split(rows, test_size=size, stratify=strata, random_state=seed)
+    fitted, watched = sklearn.model_selection.train_test_split(
+        rows, test_size=size, stratify=strata, random_state=seed
+    )
     return np.append(fitted, alone), watched

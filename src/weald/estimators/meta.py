@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any, ClassVar
 
-import sklearn.tree
+import sklearn
 from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
@@ -14,13 +14,21 @@ from weald.estimators.base import Given, Model, TrainingSet
 from weald.estimators.parameters import check_parameters, estimator
 from weald.trees.ensemble import Ensemble
 
-_TREE_NAMES = "DecisionTreeClassifier DecisionTreeRegressor ExtraTreeClassifier ExtraTreeRegressor"
-_OUR_TREE = {
-    getattr(library, name): getattr(trees, name)
-    for name in _TREE_NAMES.split()
-    for library in (trees, sklearn.tree)
-}
+TREE_NAMES = (
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreeClassifier",
+    "ExtraTreeRegressor",
+)
 _AS_GIVEN = {"accept_sparse": ["csr", "csc"], "dtype": None, "ensure_all_finite": False}
+
+
+def is_plain_tree(model: Any) -> bool:
+    """Whether it is one of weald's trees or scikit-learn's, and of no subclass."""
+    kind, name = type(model), type(model).__name__
+    return name in TREE_NAMES and (
+        kind is getattr(trees, name) or kind is getattr(sklearn.tree, name)
+    )
 
 
 @estimator
@@ -43,7 +51,7 @@ class OnABase(Model):
     def _engine_tree(self) -> trees.SingleTree | None:
         """The base as one of our trees. A subclass may do anything, so it counts as foreign."""
         base = self._base()
-        if type(base) not in _OUR_TREE or is_classifier(base) != is_classifier(self):
+        if not is_plain_tree(base) or is_classifier(base) != is_classifier(self):
             return None
         parameters = base.get_params()
         if not isinstance(parameters["criterion"], str):
@@ -53,12 +61,13 @@ class OnABase(Model):
             and parameters.get("categorical_features") is None
         ):
             parameters["categorical_features"] = "from_dtype"  # its default stands for ours
-        tree = _OUR_TREE[type(base)](**parameters)
+        tree = getattr(trees, type(base).__name__)(**parameters)
         check_parameters(tree)
         return tree
 
     def _read_as_given(self, given: Given, goes_on: bool, **options: Any) -> TrainingSet:
         """For a base that is not a tree."""
+        self._forget("_schema", "_tree", "categories_", "is_categorical_")
         X = validate_data(self, table_of(given.X), reset=not goes_on, **options, **_AS_GIVEN)
         return self._remember(self._read_rows(X, given, None, goes_on), goes_on)
 

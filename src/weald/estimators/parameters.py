@@ -37,7 +37,9 @@ def _float_range(opening: str, least: float, most: float) -> str:
 
 def number(least: float, most: float = math.inf) -> Option:
     text = _float_range("[", least, most)
-    return Option(text, lambda value: isinstance(value, Real) and least <= float(value) <= most)
+    return Option(
+        text, lambda x: isinstance(x, Real) and math.isfinite(x) and least <= float(x) <= most
+    )
 
 
 def share(most: float = 1) -> Option:
@@ -85,7 +87,6 @@ PARAMETERS = {
         "What to fit copies of; by default a decision tree. A weald or scikit-learn tree runs on "
         "weald's engine, and anything else by its own `fit`.",
     ),
-    "n_estimators": Parameter([whole(1)], "How many members to fit."),
     "criterion": Parameter(
         [],
         "The impurity that a split should lower. 'log_loss' is 'entropy'. Under 'absolute_error' a "

@@ -21,6 +21,7 @@ class Rule(NamedTuple):
     other_levels: tuple[Any, ...] | None
     missing_left: bool
     is_time: bool
+    is_duration: bool = False
 
     def __str__(self) -> str:
         return self._condition(True)
@@ -48,6 +49,9 @@ class Rule(NamedTuple):
 
     def _limit(self) -> str:
         assert self.threshold is not None
+        if self.is_duration:
+            length = datetime.timedelta(microseconds=abs(self.threshold))
+            return "-" * (self.threshold < 0) + str(length)
         if self.is_time:
             moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(microseconds=self.threshold)
             return moment.isoformat(" ", "seconds")
@@ -62,7 +66,7 @@ def rule_at(trees: Ensemble, tree: int, node: int, schema: Schema) -> Rule:
     )
     name, is_time = schema.name(column), column in schema.times
     if column not in schema.levels:
-        return Rule(name, value, None, None, missing_left, is_time)
+        return Rule(name, value, None, None, missing_left, is_time, column in schema.durations)
     levels = np.array(schema.levels[column], object)
     if not by_level:
         goes_left = np.arange(len(levels)) <= value

@@ -14,7 +14,7 @@ from weald.estimators.parameters import BadArgument
 from weald.training.problem import Target
 from weald.training.sampling import balancing_factors
 
-_TO_THE_CALLER = 7  # frames from a warning here to the program's call of `fit`
+_TO_THE_CALLER = 9  # frames from a warning here to the program's call of `fit`
 
 
 def _as_columns(y: Any, n_rows: int, warn_of_2d: bool) -> list[Any]:
@@ -194,8 +194,10 @@ def class_factors(class_weight: Any, target: Target, shares: np.ndarray | None) 
 def by_position(class_weight: Any, classes: np.ndarray) -> Any:
     """A `class_weight` for members, which number the classes. Keys that are not labels stay."""
     positions = {label: position for position, label in enumerate(classes.tolist())}
-    if isinstance(class_weight, dict) and class_weight.keys() <= positions.keys():
-        return {positions[label]: factor for label, factor in class_weight.items()}
+    if isinstance(class_weight, dict) and (
+        class_weight.keys() <= positions.keys() or positions.keys() <= class_weight.keys()
+    ):
+        return {at: class_weight[label] for label, at in positions.items() if label in class_weight}
     return class_weight
 
 

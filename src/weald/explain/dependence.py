@@ -30,6 +30,8 @@ def partial_dependence(model: Any, X: Any, column: Any) -> Dependence:
         column_names(X, model),
         unwrapped(model, None),
     )
+    if isinstance(getattr(last, "classes_", None), list):
+        raise ValueError("partial_dependence takes a classifier of one target.")
     at, n_rows = position_of(column, names), source.shape[0]
     cells = source[:, [at]].toarray()[:, 0] if issparse(source) else source[:, at]
     is_categorical = holds_text(cells) or (not steps and at in getattr(last, "categories_", ()))

@@ -117,12 +117,13 @@ def importance(
 
 def _by_impurity(model: Any, column_groups: Mapping[str, Any] | None) -> Importance:
     model, _, steps, _ = unwrapped(model, None)
-    shares = model.feature_importances_[None]
-    names, places = _grouped(column_names(shares, model, steps), column_groups)
-    values, spread = _over_trees(shares, places)
     if isinstance(model, Averaging):
-        spread = _over_trees(model._importances_by_tree(), places)[1]
-    return Importance(names, values, spread, "impurity", "share", TRAINING)
+        shares = model._importances_by_tree()
+        shares /= shares.sum(axis=1).mean() or 1.0
+    else:
+        shares = model.feature_importances_[None]
+    names, places = _grouped(column_names(shares, model, steps), column_groups)
+    return Importance(names, *_over_trees(shares, places), "impurity", "share", TRAINING)
 
 
 def _over_trees(gains: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -25,7 +25,7 @@ class ShapValues(Result):
     feature_names: list[str]
     output_names: list[Any] | None  # the classes; one output of two favours the second
     categories: dict[int, list[Any]]
-    times: list[int]  # the columns of dates, which `data` has in microseconds
+    times: list[int]  # the columns of dates, which `data` has in microseconds, as it has durations
 
     def to_shap(self) -> Any:
         """As a `shap.Explanation`, for the plots of the shap package."""
@@ -84,5 +84,5 @@ def shap_values(model: Any, X: Any) -> ShapValues:
         feature_names=column_names(X, model, steps),
         output_names=np.concatenate(classes).tolist() if classes else None,
         categories=model.categories_,
-        times=sorted(model._schema.times),
+        times=sorted(model._schema.times - model._schema.durations),
     )

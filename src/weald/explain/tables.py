@@ -24,17 +24,17 @@ def column_names(X: Any, model: Any = None, steps: Sequence[Any] = ()) -> list[s
 def position_of(column: Any, names: list[str]) -> int:
     if isinstance(column, (int, np.integer)) and 0 <= column < len(names):
         return int(column)
-    if column not in names:
+    if str(column) not in names:
         raise ValueError(f"There is no column {column!r}; the first are {names[:8]}.")
-    return names.index(column)
+    return names.index(str(column))
 
 
 def spliced(X: Any, rows: np.ndarray, donors: np.ndarray, columns: Any) -> Any:
     """Some rows, with these columns taken from the donor rows. No dtype changes."""
     source = as_source(X)
     if isinstance(source, nw.DataFrame):
-        own, given = (nw.maybe_reset_index(source[each]) for each in (rows, donors))
-        return own.with_columns(given[:, int(at)] for at in columns).to_native()
+        given = (nw.maybe_reset_index(source[:, int(at)][donors]) for at in columns)
+        return nw.maybe_reset_index(source[rows]).with_columns(given).to_native()
     if issparse(source):
         own, given = source[rows], source[donors]
         own.data[np.isin(own.indices, columns)] = 0

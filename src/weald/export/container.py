@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from weald.export.atomic import replacing
 
-VERSION = 1
+VERSION = 2
 Tensors = dict[str, np.ndarray]
 
 

@@ -94,6 +94,7 @@ def _write_schema(schema: Schema) -> dict[str, Any]:
         "names": schema.names,
         "levels": schema.levels,
         "times": sorted(schema.times),
+        "durations": sorted(schema.durations),
     }
 
 
@@ -103,7 +104,10 @@ def _read_schema(columns: dict[str, Any]) -> Schema:
     position = _one(int, least=0, most=count - 1)
     levels = {position(at): _one(list)(labels) for at, labels in columns["levels"].items()}
     require(all(len(set(labels)) == len(labels) for labels in levels.values()))
-    return Schema(count, names, levels, frozenset(map(position, columns["times"])))
+    times = frozenset(map(position, columns["times"]))
+    durations = frozenset(map(position, columns.get("durations", [])))  # version 1 has none
+    require(durations <= times)
+    return Schema(count, names, levels, times, durations)
 
 
 def _read_background(parts: dict[str, Any]) -> Background:
@@ -190,9 +194,7 @@ def _read_loss(parts: dict[str, Any]) -> Loss:
     )
 
 
-def _read_margins(parts: list[Any] | None) -> Margins | None:
-    if parts is None:
-        return None
+def _read_margins(parts: list[Any]) -> Margins:
     n_rows, coverages, margins = parts
     require(_floats(coverages).shape == _floats(margins).shape != (0,))
     return Margins(_count(n_rows), coverages, margins)

@@ -20,7 +20,7 @@ from weald.estimators.growth import shape_of
 from weald.estimators.histogram_boosting import HistGradientBoosting
 from weald.estimators.parameters import check_parameters
 from weald.estimators.tree import DecisionTreeRegressor, SingleTree
-from weald.export.kinds import THEIRS
+from weald.export.kinds import their_classes
 from weald.export.to_sklearn import BITSET_SPLIT
 from weald.kernels.fitted import CLASS_LEAF, NUMBER_LEAF, SPARE_COLUMNS, VECTOR_LEAF
 from weald.kernels.linking import preorder
@@ -29,7 +29,7 @@ from weald.training.sampling import UNKNOWN_BAGS
 from weald.trees.ensemble import Ensemble, join
 from weald.trees.loose import COUNTED, level_set, linked
 
-_OURS = {theirs: getattr(weald.estimators, name) for name, theirs in THEIRS.items()}
+_OURS = {theirs: getattr(weald.estimators, name) for name, theirs in their_classes().items()}
 
 
 class _Nodes(NamedTuple):

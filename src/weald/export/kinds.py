@@ -2,17 +2,18 @@
 
 from typing import Any
 
-import sklearn.ensemble
-import sklearn.tree
+import sklearn
 from sklearn.utils.validation import check_is_fitted
 
 import weald.estimators
 from weald.estimators.base import Model
 
-THEIRS = {
-    name: getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name)
-    for name in weald.estimators.__all__
-}
+
+def their_classes() -> dict[str, Any]:
+    return {
+        name: getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name)
+        for name in weald.estimators.__all__
+    }
 
 
 def check_own_trees(model: Any, who: str, remedy: str = "") -> None:

@@ -21,7 +21,7 @@ from weald.estimators.bagging import Bagging
 from weald.estimators.gradient_boosting import GradientBoosting
 from weald.estimators.histogram_boosting import HistGradientBoosting
 from weald.estimators.tree import SingleTree, new_view
-from weald.export.kinds import THEIRS, check_own_trees
+from weald.export.kinds import check_own_trees, their_classes
 from weald.kernels.boosting.losses import EXPONENTIAL, TWEEDIE
 from weald.training.losses import Loss
 from weald.trees.edit import scaled
@@ -40,8 +40,8 @@ def to_sklearn(model: Any) -> Any:
     ValueError with the reason. It does not know the bags, and is not for warm starts.
     """
     _check_representable(model)
-    name = next(kind.__name__ for kind in type(model).__mro__ if kind.__name__ in THEIRS)
-    target = THEIRS[name]()
+    name = next(kind.__name__ for kind in type(model).__mro__ if kind.__name__ in their_classes())
+    target = their_classes()[name]()
     kept = _fit_to_made_up_rows(target, model)
     given = model.get_params(deep=False)
     shared = target.get_params(deep=False).keys() & given.keys() - {

@@ -10,19 +10,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import sklearn.tree
+import sklearn
 
 import weald.estimators
+from weald.estimators.meta import TREE_NAMES, is_plain_tree
 from weald.export.container import Tensors
 
 _MOST_CODES, _FEWEST_CODED = 2**16, 64
 _MOST_TEXT = 2**27  # characters in an array of labels, each padded to the longest
-_TREE_NAMES = [name for name in weald.estimators.__all__ if hasattr(sklearn.tree, name)]
-_TREES = {
-    f"{title}.{name}": getattr(library, name)
-    for title, library in (("weald", weald.estimators), ("sklearn", sklearn.tree))
-    for name in _TREE_NAMES
-}
 _FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "datetime": datetime.datetime.fromisoformat,  # before date, of which it is a kind
     "date": datetime.date.fromisoformat,
@@ -73,9 +68,9 @@ def _tagged(value: Any) -> tuple[str, Any]:
     for tag in _FROM_TEXT:
         if isinstance(value, getattr(datetime, tag)):
             return tag, value.isoformat()
-    for name, kind in _TREES.items():
-        if type(value) is kind:
-            return "tree", [name, value.get_params()]
+    if is_plain_tree(value):
+        library = type(value).__module__.partition(".")[0]
+        return "tree", [f"{library}.{type(value).__name__}", value.get_params()]
     if isinstance(value, datetime.timedelta):
         return "microseconds", value // datetime.timedelta(microseconds=1)
     if isinstance(value, bytes):
@@ -180,7 +175,10 @@ def _in_zone(moment: Any, zone: str | None) -> Any:
 
 def _tree(content: list[Any]) -> Any:
     """Another release of scikit-learn may have other parameters."""
-    tree, parameters = _TREES[content[0]](), content[1]
+    (library, name), parameters = content[0].split("."), content[1]
+    if library not in ("weald", "sklearn") or name not in TREE_NAMES:
+        raise ValueError("it names no kind of tree")
+    tree = getattr(sklearn.tree if library == "sklearn" else weald.estimators, name)()
     return tree.set_params(
         **{name: parameters[name] for name in tree.get_params() if name in parameters}
     )

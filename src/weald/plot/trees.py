@@ -54,7 +54,7 @@ class _Reader:
                 f"{x:,.0f}" if 1e4 <= abs(x) < 1e12 else f"{x:.4g}" for x in value[:, 0]
             )
         name = self.labels[value[0].argmax()]
-        return cell(f"{f'{name:g}' if isinstance(name, float) else name} ({value[0].max():.0%})")
+        return cell(f"{f'{name:.15g}' if isinstance(name, float) else name} ({value[0].max():.0%})")
 
     def size(self, node: int) -> str:
         count = self.nodes.n_node_samples[node]

@@ -35,6 +35,8 @@ def named(family: str, task: str, seed: int, parameters: dict[str, Any]) -> Any:
     model = kind(random_state=seed)
     if task == COUNT and family == "boosting":
         model.set_params(loss="poisson")
+    if any(name.endswith("categorical_features") for name in parameters):
+        raise ValueError("Name the columns of labels with --category, not --param.")
     if unknown := [
         name for name in parameters if name.partition("__")[0] not in model.get_params()
     ]:

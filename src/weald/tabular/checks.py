@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.stats import binomtest
+import scipy
 
 from weald.tabular.candidates import named
 from weald.tabular.columns import DATE
@@ -66,7 +66,9 @@ def rule_results(rule: Rule, is_flagged: np.ndarray, is_case: np.ndarray) -> dic
     n_found = int((is_flagged & is_case).sum())
     for name, total in {"precision": int(is_flagged.sum()), "recall": int(is_case.sum())}.items():
         interval = (
-            binomtest(n_found, total).proportion_ci(method="wilson") if total else [np.nan] * 2
+            scipy.stats.binomtest(n_found, total).proportion_ci(method="wilson")
+            if total
+            else [np.nan] * 2
         )
         found |= {
             name: n_found / total if total else np.nan,

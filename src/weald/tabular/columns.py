@@ -57,9 +57,10 @@ class Column(NamedTuple):
         """The user's word, or else the only spelling that fits, or else that of the fit."""
         if self.kind == DATE:
             return Style(dates=given.dates or spelling.date_order(text) or self.style.dates)
-        is_plain = text.cast(pl.Float64, strict=False).count() == text.count()
-        judged = text.head(_JUDGED_ROWS) if is_plain else text
-        return Style(given.decimal or spelling.decimal_mark(judged) or self.style.decimal)
+        mark = given.decimal or spelling.decimal_mark(text.head(_JUDGED_ROWS))
+        if not mark and text.cast(pl.Float64, strict=False).count() < text.count():
+            mark = spelling.decimal_mark(text)
+        return Style(mark or self.style.decimal)
 
     @property
     def feature_names(self) -> list[str]:
@@ -154,3 +155,8 @@ def why_useless(column: Column, values: pl.Series, spacing: float) -> str:
         if (numbers % 1).any() or not (is_count or _LIKE_AN_ID.search(column.name)):
             return ""
     return "it looks like an identifier"
+
+
+def features_of(columns: list[Column], sheet: Sheet) -> pl.DataFrame:
+    used = (column for column in columns if column.kind != IGNORED)
+    return pl.DataFrame([each for column in used for each in column.features(column.read(sheet))])

@@ -13,6 +13,7 @@ from weald.tabular.columns import (
     IGNORED,
     NUMBER,
     Column,
+    features_of,
     learn,
     style_of,
     why_useless,
@@ -119,10 +120,7 @@ def read_dataset(sheet: Sheet, roles: Roles, n_test_rows: int = 0) -> Dataset:
     is_validation = None
     if roles.split:
         is_test, is_validation = _parts(sheet, roles.split)
-    groups = None
-    if roles.group:
-        labels = _filled(learn(sheet, sheet.find(roles.group), style, True)[1], sheet)
-        groups = numbered(labels.rank("dense").to_numpy())
+    groups = groups_of(sheet, roles.group) if roles.group else None
     return Dataset(
         task,
         target,
@@ -140,6 +138,11 @@ def read_dataset(sheet: Sheet, roles: Roles, n_test_rows: int = 0) -> Dataset:
         is_test,
         is_validation,
     )
+
+
+def groups_of(sheet: Sheet, name: str) -> np.ndarray:
+    labels = _filled(learn(sheet, sheet.find(name), Style(), True)[1], sheet)
+    return numbered(labels.rank("dense").to_numpy())
 
 
 def rates_and_weights(
@@ -162,8 +165,7 @@ def rows_like(data: Dataset, sheet: Sheet) -> tuple[np.ndarray, pl.DataFrame, np
                 f"{data.target.name!r} is not all whole numbers; pass --task regression."
             )
         y = y.astype(data.y.dtype)
-    sheet, used = sheet.take(rows), (column for column in data.columns if column.kind != IGNORED)
-    X = pl.DataFrame([each for column in used for each in column.features(column.read(sheet))])
+    X = features_of(data.columns, sheet := sheet.take(rows))
     y, _, weights = rates_and_weights(sheet, y, data.exposure, data.weight)
     return rows, X, y, weights
 
@@ -194,7 +196,7 @@ def _read_target(y: pl.Series, sheet: Sheet, task: str | None) -> tuple[str, str
             )
         if is_number and not is_whole:
             values = values.astype(str).astype(object)
-        elif sheet[y.name].dtype == pl.Boolean or is_whole:
+        elif is_whole:
             values = values.astype(bool if sheet[y.name].dtype == pl.Boolean else np.int64)
         return task, f"{n_values:,} classes{hint}", values
     if not is_number:

@@ -9,7 +9,7 @@ import polars as pl
 
 from weald.estimators.uncertainty import checked_coverage
 from weald.tabular.blend import blended
-from weald.tabular.columns import CATEGORY, IGNORED, Column
+from weald.tabular.columns import IGNORED, Column, features_of
 from weald.tabular.sheet import Sheet
 from weald.tabular.spelling import spelled_as
 from weald.training.calibration import conformal_rank, least_shares
@@ -72,12 +72,9 @@ class TableModel:
 
     def features(self, table: Any) -> pl.DataFrame:
         """The columns that `estimator` takes."""
-        sheet, schema, found = Sheet.of(table), self.members[0]._schema, list[pl.Series]()
-        for column in (column for column in self.columns if column.kind != IGNORED):
-            values = column.read(sheet)
-            if column.kind == CATEGORY:
-                values = spelled_as(values, schema.levels[len(found)])
-            found += column.features(values)
+        found = features_of(self.columns, Sheet.of(table)).get_columns()
+        for at, levels in self.members[0]._schema.levels.items():
+            found[at] = spelled_as(found[at], levels)
         return pl.DataFrame(found)
 
     def exposures(self, table: Any) -> np.ndarray | float:

@@ -24,7 +24,7 @@ class Style(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Sheet:
     cells: pl.DataFrame
-    places: np.ndarray  # each row's number in its file
+    places: np.ndarray  # each row's number in its file; negative in a table of test rows
     unit: str = "row"  # what those count
     is_typed: bool = True  # or else every cell is text, as it was typed
     spacing: float = 1.0  # in a sample, the table's rows for each of these
@@ -40,7 +40,8 @@ class Sheet:
         return table
 
     def where(self, row: int) -> str:
-        return f"{self.unit} {self.places[row]}"
+        place = int(self.places[row])
+        return f"{self.unit} {abs(place)}" + " of the test table" * (place < 0)
 
     def take(self, rows: np.ndarray) -> "Sheet":
         return dataclasses.replace(self, cells=self.cells[rows], places=self.places[rows])

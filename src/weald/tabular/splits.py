@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import f as fisher
+from scipy.special import fdtrc
 
+from weald.assess.folds import deal
 from weald.estimators.hold_out import Split
 from weald.estimators.targets import numbered
 from weald.tabular.dataset import Dataset
@@ -89,15 +90,13 @@ def _drawn(
     rng: np.random.Generator,
     n_folds: int,
 ) -> list[Split]:
-    """Units are dealt in turn, class by class."""
     own = np.arange(len(rows)) if units is None else numbered(units[rows])
-    order = rng.permutation(own.max() + 1)
+    n_units, classes = int(own.max()) + 1, None
     if data.task == CLASSIFICATION:
-        classes = np.zeros(len(order), int)
+        classes = np.zeros(n_units, int)
         classes[own] = numbered(data.y[rows])
-        order = order[np.argsort(classes[order], kind="stable")]
-    n_hands = n_folds if n_folds > 1 else max(round(1 / TEST_SHARE), len(rows) // _MOST_SCORED)
-    hands = order.argsort()[own] % n_hands
+    n_hands = n_folds if n_folds > 1 else max(round(1 / TEST_SHARE), -(-len(rows) // _MOST_SCORED))
+    hands = deal(rng, n_units, classes, n_hands)[own]
     return [(rows[hands != hand], rows[hands == hand]) for hand in range(n_folds)]
 
 
@@ -119,5 +118,5 @@ def drifts(data: Dataset, rows: np.ndarray) -> bool:
         min(between / (n_rows * y.var()), 1 - 1e-12),
         (_DRIFT_BLOCKS - 1, n_rows - _DRIFT_BLOCKS),
     )
-    chance = fisher.sf(share / freedoms[0] / ((1 - share) / freedoms[1]), *freedoms)
+    chance = fdtrc(*freedoms, share / freedoms[0] / ((1 - share) / freedoms[1]))
     return bool(share > _DRIFT_SHARE and chance < _DRIFT_CHANCE)

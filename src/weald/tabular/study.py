@@ -18,7 +18,7 @@ from weald.explain.importance import Importance, importance
 from weald.tabular import checks
 from weald.tabular.blend import blended
 from weald.tabular.candidates import Recipe, named, recipes
-from weald.tabular.choice import Candidate, Choice, choose
+from weald.tabular.choice import Candidate, Choice, choose, described
 from weald.tabular.columns import DATE
 from weald.tabular.dataset import Dataset
 from weald.tabular.model import CLASSIFICATION, COUNT, Rule, TableModel, error_bins
@@ -28,6 +28,7 @@ from weald.threads import progress_bar
 from weald.training.calibration import own_shares
 
 POISSON = "neg_mean_poisson_deviance"
+_ENOUGH_TO_CALIBRATE = 10_000  # test rows; with fewer, folds add their answers
 _CHOOSING_SHARE = 0.5  # of a time limit
 _FEWEST_EXPLAINED, _MOST_EXPLAINED, _EXPLAINING_WALKS = 500, 5000, 10**7  # rows; rows times trees
 _SUSPECTS = 3
@@ -44,6 +45,10 @@ class Wishes:
     budget: float | None = None
     threshold: float | None = None
     shows_progress: bool = False
+
+    @property
+    def has_rule(self) -> bool:
+        return self.budget is not None or self.threshold is not None
 
 
 class Study:
@@ -88,8 +93,7 @@ class Study:
 
     def _positive(self) -> Any:
         wishes, classes = self.wishes, self.truth.classes
-        has_rule = wishes.budget is not None or wishes.threshold is not None
-        if wishes.positive is None and not has_rule:
+        if wishes.positive is None and not wishes.has_rule:
             return None
         if classes is None or len(classes) != 2:
             raise ValueError("--positive, --budget and --threshold need a target of two classes.")
@@ -108,14 +112,11 @@ class Study:
             listed = recipes(
                 data.task, len(self.plan.training), data.X.width, n_classes, wishes.seed
             )
+        elif len(self.plan.test) >= _ENOUGH_TO_CALIBRATE and not wishes.has_rule:
+            return self._untried(wishes.family)
         else:
-            listed = [
-                Recipe(
-                    wishes.family,
-                    named(wishes.family, data.task, wishes.seed, wishes.parameters),
-                    [{}],
-                )
-            ]
+            model = named(wishes.family, data.task, wishes.seed, wishes.parameters)
+            listed = [Recipe(wishes.family, model, [{}])]
         seconds, done = (
             wishes.time_limit and _CHOOSING_SHARE * wishes.time_limit,
             iter(range(1, 10**6)),
@@ -134,6 +135,13 @@ class Study:
         if choice.is_cut_short:
             self.notes.append("The time limit left some candidates untried.")
         return choice
+
+    def _untried(self, family: str) -> Choice:
+        """The named model, scored on no folds."""
+        model = named(family, self.data.task, self.wishes.seed, self.wishes.parameters)
+        answers = np.empty((0, 1, 1 if self.truth.classes is None else len(self.truth.classes)))
+        only = Candidate(family, described(model), [model], [1.0], answers, np.nan, 0.0)
+        return Choice([only], np.empty(0, np.intp), np.nan, False)
 
     def _fitted(self, rows: np.ndarray, seed_step: int = 0) -> list[Any]:
         models, fit = [clone(model) for model in self.winner.models], self._fitter(rows)
@@ -161,7 +169,7 @@ class Study:
         return spread_between(self.trial, self._trial_of(other, self.plan.test), self.metric)
 
     def _rule(self) -> Rule | None:
-        if self.wishes.budget is None and self.wishes.threshold is None:
+        if not self.wishes.has_rule:
             return None
         shares = self.winner.answers[:, 0, self.truth.positive]
         return checks.rule_for(self.positive, shares, self.wishes.budget, self.wishes.threshold)

@@ -7,7 +7,7 @@ import numpy as np
 from weald.kernels.fitted import NUMBER_LEAF, VECTOR_LEAF, Node
 from weald.kernels.pruning import Group, group_splits
 from weald.kernels.truncation import Truncation, truncate
-from weald.trees.ensemble import Ensemble, split_fields
+from weald.trees.ensemble import Ensemble, copied, split_fields
 from weald.trees.view import Tree
 
 
@@ -24,7 +24,7 @@ def pruning_path(view: Tree) -> tuple[np.ndarray, np.ndarray]:
 
 def with_outputs(ensemble: Ensemble, outputs: np.ndarray) -> Ensemble:
     """Trees whose leaves give their rows of `outputs[node, output]`."""
-    nodes, n_outputs = ensemble.nodes.copy(), outputs.shape[1]
+    nodes, n_outputs = copied(ensemble.nodes), outputs.shape[1]
     is_leaf, starts = nodes["right"] == 0, ensemble.starts.copy()
     starts["vector"] = starts["leaf"] * n_outputs * (n_outputs > 1)
     values, vectors = outputs[is_leaf, 0], np.empty(0)
@@ -44,7 +44,7 @@ def scaled(ensemble: Ensemble, factors: np.ndarray) -> Ensemble:
 
 def voting(ensemble: Ensemble, n_classes: list[int]) -> Ensemble:
     """Trees whose leaves give all to their likeliest class, or of several to the first."""
-    nodes, shares = ensemble.nodes.copy(), ensemble.vectors.reshape(-1, ensemble.n_outputs)
+    nodes, shares = copied(ensemble.nodes), ensemble.vectors.reshape(-1, ensemble.n_outputs)
     is_number = nodes["test"] == NUMBER_LEAF
     nodes["value"][is_number] = nodes["value"][is_number] > 0.5
     votes, rows = np.zeros_like(shares), np.arange(len(shares))
@@ -86,7 +86,7 @@ def truncated(
 
 def on_columns(tree: Ensemble, columns: np.ndarray) -> Ensemble:
     """A tree that reads `X[:, columns]` as this one reads X. The columns are sorted."""
-    nodes, (own, _, by_level) = tree.nodes.copy(), split_fields(tree.nodes)
+    nodes, (own, _, by_level) = copied(tree.nodes), split_fields(tree.nodes)
     moves = 2 * (np.searchsorted(columns, own) - own) * (own >= 0)
     nodes["test"] += np.where(by_level, -moves, moves)
     return dataclasses.replace(tree, nodes=nodes)

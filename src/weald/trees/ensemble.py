@@ -118,7 +118,7 @@ class Ensemble:
         """A copy that owns its memory and has no spare room."""
         whole = self.part(0, len(self))
         arrays = {
-            name: (_narrowed if unit in ("leaf", "sample") else _copied)(getattr(whole, name))
+            name: (_narrowed if unit in ("leaf", "sample") else copied)(getattr(whole, name))
             for name, unit in _COUNTED_BY.items()
         }
         return Ensemble(self.n_outputs, whole.starts, **arrays)
@@ -185,7 +185,7 @@ def _plain(array: np.ndarray) -> np.ndarray:
     return array.view(np.uint8) if array.dtype.names else array
 
 
-def _copied(array: np.ndarray) -> np.ndarray:
+def copied(array: np.ndarray) -> np.ndarray:
     return _plain(array).copy().view(array.dtype)
 
 

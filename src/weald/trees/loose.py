@@ -6,7 +6,7 @@ import numpy as np
 
 from weald.kernels import linking
 from weald.kernels.fitted import VECTOR_LEAF, Extent, Node
-from weald.trees.ensemble import Ensemble
+from weald.trees.ensemble import STATISTICS, Ensemble
 
 _FAULTS = {
     linking.BAD_SHAPE: "a tree's nodes do not form a tree of its stated size",
@@ -16,16 +16,7 @@ _FAULTS = {
 }
 _MOST_NODES = 2**30  # of one tree
 # The arrays that are as in the fitted form, and the column of `sizes` that counts along each.
-_AS_THEY_ARE = {
-    "vectors": "vector",
-    "level_sets": "level_set",
-    "leaf_counts": "leaf",
-    "leaf_weights": "leaf",
-    "leaf_impurities": "leaf",
-    "leaf_samples": "sample",
-    "node_values": "node_value",
-    "node_impurities": "node_impurity",
-}
+_AS_THEY_ARE = {"vectors": "vector", "level_sets": "level_set"} | STATISTICS
 SIZES = "node", "leaf", "vector", "level_set", "node_value", "node_impurity", "sample"
 # What the last five of those count.
 COUNTED = (

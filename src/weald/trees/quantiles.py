@@ -11,7 +11,7 @@ import numpy as np
 from weald.kernels.leaf_samples import DOUBLINGS
 from weald.kernels.leaf_targets import SIZE_BITS, TAG, count_slots, fill_slots
 from weald.threads import Crew, spans
-from weald.trees.ensemble import Ensemble
+from weald.trees.ensemble import Ensemble, copied
 from weald.trees.predict import add_leaves
 
 _BLOCK_WALKS, _SORTED_AT_ONCE = 2**22, 2**16
@@ -32,7 +32,7 @@ class Samples(NamedTuple):
             raise ValueError("The targets are too large for quantiles.")
         if len(sizes):
             nodes, places = (
-                trees.nodes.view(np.uint8).copy().view(trees.nodes.dtype),
+                copied(trees.nodes),
                 np.cumsum(sizes) - sizes,
             )
             tags = np.array(TAG).view(np.int64) | places << SIZE_BITS | sizes

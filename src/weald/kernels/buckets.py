@@ -7,7 +7,7 @@ Everything else is summed channel by channel.
 import numpy as np
 
 from weald.kernels.cuts import four_items, store_four, store_two_classes
-from weald.kernels.entries import add_entry, first_class_channel
+from weald.kernels.entries import add_entry, count_and_weights, first_class_channel
 from weald.kernels.native.compiler import inlined, kernel
 from weald.kernels.native.memory import Buffer, tail
 from weald.kernels.native.vectors import (
@@ -50,10 +50,7 @@ def sum_buckets(g: Grower, n_steps: int) -> None:
     if width == LANES:
         _fill_with_vectors(g, n_steps, origins, shifts)
     else:
-        for i in range(node.size):
-            at = _find_buckets(g.batch.codes, i, origins, shifts) * (LANES * width) + lanes
-            for lane in range(LANES):
-                add_entry(node, i, buckets, lane_of(at, lane))
+        _fill_with_channels(g, origins, shifts)
     while channel < width:
         a = b = c = d = splat(0.0)
         for step in range(n_steps):
@@ -84,6 +81,24 @@ def _fill_with_vectors(g: Grower, n_steps: int, origins: Vector, shifts: Vector)
     for bucket in range(n_doubled * LANES):
         add_to(buckets, bucket * LANES, load(buckets, apart + bucket * LANES))
         store(buckets, apart + bucket * LANES, splat(0.0))
+
+
+@inlined
+def _fill_with_channels(g: Grower, origins: Vector, shifts: Vector) -> None:
+    node, codes, buckets, width = g.node, g.batch.codes, g.buckets, g.node.n_channels
+    for i in range(node.size):
+        at = (_find_buckets(codes, i, origins, shifts) * LANES + vector(0, 1, 2, 3)) * width
+        if node.by_class:  # as `add_entry`, with one look at the entry
+            own = where(
+                vector(1, 1, 0, 0) != 0, count_and_weights(node.entries[i], node.weights), 0.0
+            )
+            sums = tail(buckets, node.class_channels[node.entries[i].label])
+            for lane in range(LANES):
+                add_to(buckets, lane_of(at, lane), own)
+                sums[lane_of(at, lane)] += lane_of(own, WEIGHT)
+        else:
+            for lane in range(LANES):
+                add_entry(node, i, buckets, lane_of(at, lane))
 
 
 @kernel

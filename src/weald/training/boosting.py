@@ -160,7 +160,9 @@ class Booster:
         self._nurseries.append(nursery)
         g, rows = nursery.grower, new_rows(problem.table, team, nursery, samples[0].blocks)
         g.target_unit = self.training.scores.formula.unit
-        g.sampling = Sampling(n_rows=n_rows, weights=self.bag_weights)
+        g.sampling = Sampling(n_rows=n_rows)
+        if self._schedule.subsample < 1 or (self.bag_weights[:n_rows] != 1).any():
+            g.sampling = Sampling(n_rows=n_rows, weights=self.bag_weights)
         if isinstance(problem, HistogramProblem) and restraints:
             g.histograms = h = new_histograms(problem, layout, rows, restraints)
             h.weights = rows.placed = self.bag_weights

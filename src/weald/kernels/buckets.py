@@ -44,7 +44,7 @@ def _find_buckets(codes: Buffer[np.int32], entry: int, origins: Vector, shifts: 
 
 @kernel
 def sum_buckets(g: Grower, n_steps: int) -> None:
-    node, buckets, width, channel = g.node, g.buckets, g.node.n_channels, 0
+    buckets, width, channel = g.buckets, g.node.n_channels, 0
     origins, shifts = load(g.batch.origins, 0), load(g.batch.shifts, 0)
     lanes, sums = vector(0, 1, 2, 3) * width, g.stepped.sums
     if width == LANES:

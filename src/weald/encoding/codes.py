@@ -10,7 +10,7 @@ from weald.kernels.bins import Binner, bin_columns
 from weald.kernels.ranks import Block, group_twins, rank_columns
 from weald.kernels.state import Table
 from weald.kernels.transposing import hand_out_codes, list_by_column
-from weald.threads import Crew, in_order, spans
+from weald.threads import Crew, even_spans, in_order, spans
 
 MOST_ROWS = 2**29
 MOST_COLUMNS = 2**25
@@ -64,7 +64,7 @@ class _Values:
 def encode(
     X: Any, is_categorical: np.ndarray, max_bins: int | None, crew: Crew, by_row: bool = True
 ) -> Table:
-    """X is an array, or a sparse matrix without duplicate cells.
+    """X is an array, or a canonical sparse matrix: each row's columns rise, without repeats.
 
     Unless `by_row`, a dense table is laid out by column only.
     """
@@ -130,11 +130,7 @@ def _encode_dense(
         return block.codes.astype(np.min_scalar_type(block.n_values.max()))
 
     cost = X.size * _COST_OF_A_CELL
-    n_blocks = -(-n_columns // (_FEWEST_COLUMNS * crew.size(cost))) * crew.size(cost)
-    block_width = max(
-        min(_BLOCK_CELLS // n_rows, -(-n_columns // crew.size(cost))), -(-n_columns // n_blocks)
-    )
-    tasks = spans(n_columns, block_width)
+    tasks = even_spans(n_columns, max(_BLOCK_CELLS // n_rows, _FEWEST_COLUMNS), crew.size(cost))
     codes = crew.map(encode_block, range(len(tasks)), cost)
     dtype = np.result_type(*{each.dtype for each in codes})
     table.width, table.by_column = (

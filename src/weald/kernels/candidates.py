@@ -91,6 +91,7 @@ def _read_batch(g: Grower, draft: Draft, n_lanes: int) -> int:
 
 @inlined
 def _keep_codes(g: Grower, has_won: bool) -> None:
+    """Swap a winning batch's codes out of the next one's way, for `apply_split`."""
     batch, codes, kept = g.batch, g.batch.codes, g.kept_codes
     batch.codes, g.kept_codes = where(has_won, kept, codes), where(has_won, codes, kept)
     g.kept_lane = where(

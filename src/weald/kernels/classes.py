@@ -42,6 +42,7 @@ _LABEL_LANE = 2  # of an entry
 @kernel
 def summarise_classes(g: Grower, draft: Draft) -> None:
     node, is_whole = g.node, size_of(g.node.weights) == 0
+    # A small node sorts, so it needs each entry's channels. Two weighted classes always get them.
     node.by_class, n_present = is_whole and node.size > MOST_SORTED, 0
     if g.n_classes <= 2:
         draft.first_class, draft.second_class = 0, 1

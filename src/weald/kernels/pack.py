@@ -2,15 +2,17 @@
 
 import math
 
+import numpy as np
+
 from weald.kernels.bins import midpoint
 from weald.kernels.columns import NO_CODE
 from weald.kernels.criteria import second_unit
+from weald.kernels.entries import weight_of
 from weald.kernels.fitted import VECTOR_LEAF, Extent, Node, pack_test
-from weald.kernels.native.compiler import inlined, invoke, kernel
-from weald.kernels.native.memory import prefetch, size_of, tail
+from weald.kernels.native.compiler import inlined, invoke, kernel, routine
+from weald.kernels.native.memory import Buffer, prefetch, size_of, tail
 from weald.kernels.native.vectors import where
 from weald.kernels.state import LEFT, UNSEEN, Draft, Grower, Table
-from weald.kernels.targets import write_vector
 
 _AHEAD = 24
 
@@ -95,7 +97,7 @@ def _pack_statistics(g: Grower, draft: Draft, end: Extent) -> None:
     if size_of(g.node_values):
         g.node_values[end.node_value] = draft.value * g.target_unit
         if draft.leaf_kind == VECTOR_LEAF:
-            write_vector(g, draft, tail(g.node_values, end.node_value))
+            _write_vector(g, draft, tail(g.node_values, end.node_value))
         end.node_value += g.out.n_outputs
 
 
@@ -111,6 +113,22 @@ def _pack_leaf(g: Grower, draft: Draft, node: Node, start: Extent, end: Extent) 
         if end.vector + g.out.n_outputs > size_of(g.out.vectors):
             g.is_full = True
             return
-        write_vector(g, draft, tail(g.out.vectors, end.vector))
+        _write_vector(g, draft, tail(g.out.vectors, end.vector))
         node.value = end.vector - start.vector
         end.vector += g.out.n_outputs
+
+
+@routine
+def _write_vector(g: Grower, draft: Draft, target: Buffer[np.float64]) -> None:
+    """Write the outputs of a node that has more than one."""
+    n_outputs = g.out.n_outputs
+    if size_of(g.draft_vectors):
+        for output in range(n_outputs):
+            target[output] = g.draft_vectors[draft.number * n_outputs + output] * g.target_unit
+        return
+    for output in range(n_outputs):
+        target[output] = 0.0
+    for i in range(draft.start, draft.start + draft.size):
+        target[g.entries[i].label] += weight_of(g.entries[i], g.node.weights)
+    for output in range(n_outputs):
+        target[output] /= draft.weight

@@ -17,7 +17,7 @@ from weald.kernels.state import LEFT, MISSING, NO_LANE, RIGHT, UNSEEN, Draft, Gr
 
 @kernel
 def apply_split(g: Grower, draft: Draft) -> None:
-    if g.kept_lane == NO_LANE:
+    if g.kept_lane == NO_LANE:  # only after a sparse or shared search, which set `read_column`
         g.kept_lane = 0
         invoke(g.parts.read_column, g, g.split.column)
     note_split(g, draft)

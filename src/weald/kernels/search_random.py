@@ -41,7 +41,7 @@ def search_random(g: Grower) -> None:
     elif g.node.n_tallies:
         _count_classes(g, first, last)
     else:
-        _weigh_classes(g, first, last)
+        _sum_classes(g, first, last)
     store(g.stepped.codes, 0, last)
     lane = beat_split(g, g.stepped, 1, g.zeros, batch.live, 0.0)
     if lane >= 0:
@@ -154,7 +154,7 @@ def _count_classes(g: Grower, first: Vector, last: Vector) -> None:
 
 
 @inlined
-def _weigh_classes(g: Grower, first: Vector, last: Vector) -> None:
+def _sum_classes(g: Grower, first: Vector, last: Vector) -> None:
     node, codes, sums, count, weight = g.node, g.batch.codes, g.stepped.sums, splat(0), splat(0.0)
     for channel in range(SUMS, SUMS + node.n_sums):
         store(sums, channel * LANES, splat(0.0))

@@ -9,6 +9,7 @@ Rows, buckets and cuts are all described by the same *channels*, which add up:
     SUMS...  a weighted sum for each output, or for each class present in the node
 
 Where rows have no weights, a class's rows and their copies are added up as one integer, a *tally*.
+With more than two classes, a cut's SPREAD and padding are stale, though finite.
 """
 
 from typing import TYPE_CHECKING
@@ -97,7 +98,7 @@ class Entry(Struct):
 
     # Its rows in the low half, and their copies in the high half, so that one addition sums both.
     tally: int
-    label: Int32
+    label: Int32  # unset without classes. As a vector, an entry is rows, copies, label, row.
     row: Int32
 
 
@@ -141,7 +142,7 @@ class Summary(Struct):
     is_pure: bool
     n_sums: int
     n_channels: int  # SUMS + n_sums, rounded up to whole vectors
-    # Each entry's channels, unless `by_class`: then its weight belongs in its class's channel.
+    # Each entry's channels. If `by_class` they are stale: use `add_entry`, or the entries.
     stats: Buffer[np.float64]
     by_class: bool
     class_channels: Buffer[np.int32]
@@ -353,7 +354,9 @@ class Grower(Struct):
     most_sorted: int
     sorted_keys: Buffer[np.int32]
     buckets: Buffer[np.float64]  # [bucket, lane, channel]; all zero between batches
-    tallies: Buffer[np.int64]  # the same memory as [bucket, class, lane]
+    # The same memory, in use instead if `node.n_tallies`: [bucket, class, lane], or for random
+    # cuts [channel, set of lanes].
+    tallies: Buffer[np.int64]
     open_lanes: Buffer[np.uint8]  # for each bucket, the lanes in which it may hide a better cut
     keys: Buffer[np.int64]
     spare_keys: Buffer[np.int64]

@@ -1,13 +1,13 @@
-"""Summarising a node: its totals, its prediction, and the channels of each entry."""
+"""Summarising a node of numbers: its totals, its prediction, and the channels of each entry."""
 
 import math
 
 import numpy as np
 
-from weald.kernels.entries import count_and_weights, weigh_entries, weight_of
+from weald.kernels.entries import count_and_weights, weigh_entries
 from weald.kernels.fitted import NUMBER_LEAF, VECTOR_LEAF
-from weald.kernels.native.compiler import inlined, kernel, routine
-from weald.kernels.native.memory import Buffer, size_of
+from weald.kernels.native.compiler import inlined, kernel
+from weald.kernels.native.memory import Buffer
 from weald.kernels.native.vectors import (
     LANES,
     Vector,
@@ -146,19 +146,3 @@ def summarise_outputs(g: Grower, draft: Draft) -> None:
     node.n_sums, node.n_channels, node.stats = n_outputs, width, stats
     node.reach, node.lengths[0], node.noise = math.sqrt(longest), 1.0, deviance / (node.count - 1)
     node.ceiling = node.deviance = deviance
-
-
-@routine
-def write_vector(g: Grower, draft: Draft, target: Buffer[np.float64]) -> None:
-    """Write the outputs of a node that has more than one."""
-    n_outputs = g.out.n_outputs
-    if size_of(g.draft_vectors):
-        for output in range(n_outputs):
-            target[output] = g.draft_vectors[draft.number * n_outputs + output] * g.target_unit
-        return
-    for output in range(n_outputs):
-        target[output] = 0.0
-    for i in range(draft.start, draft.start + draft.size):
-        target[g.entries[i].label] += weight_of(g.entries[i], g.node.weights)
-    for output in range(n_outputs):
-        target[output] /= draft.weight

@@ -17,9 +17,9 @@ _TASK_BITS = 10
 MOST_TASKS = (1 << _TASK_BITS) - 1
 # Signals. A job is its serial number and then its number of tasks.
 _JOB, _N_DONE, FIRST_CLAIM = 0, 8, 16
-_WORTH_SHARING = 3000  # nanoseconds of work, roughly
-_JOBS_A_VISIT = 32
-_GLANCE, _PATIENCE = 200, 10_000  # turns of waiting for a first job, and for the next
+_WORTH_SHARING = 400  # nanoseconds of work, roughly
+_JOBS_A_VISIT = 512
+_GLANCE, _PATIENCE = 2000, 20_000  # turns of waiting for a first job, and for the next
 
 
 class Team(Struct):

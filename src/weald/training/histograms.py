@@ -37,7 +37,7 @@ class HistogramProblem(ResidualProblem):
     def _kernels(self) -> dict[str, Kernel]:
         chosen = {
             "fill_bag": growth.plant,
-            "summarise": growth.summarise_tally,
+            "summarise": growth.summarise_ledger,
             "find_split": growth.take_split,
             "apply_split": growth.keep_split,
             "divide": growth.divide,
@@ -80,7 +80,7 @@ def new_histograms(
         block_sums=np.empty(rows.n_blocks * LANES),
         row_cells=_cells(n_rows),
         shard_totals=aligned(rows.n_shards * rounding.SHARD_SPACING, np.int32),
-        tallies=np.empty(n_nodes, state.Tally.dtype),
+        ledgers=np.empty(n_nodes, state.Ledger.dtype),
         totals=_cells(n_nodes),
         left_totals=_cells(n_nodes),
         is_allowed=np.ones(2 * n_columns, np.uint8),

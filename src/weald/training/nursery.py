@@ -150,7 +150,7 @@ def new_grower(problem: Problem, most_entries: int, n_columns: int, stop: np.nda
         copies=np.zeros(table.n_rows, np.int32),
         drafts=np.empty(most_nodes, state.Draft.dtype),
         frontier=np.empty(most_nodes, np.int32),
-        class_weights=np.zeros(n_classes + 1),
+        class_weights=np.zeros(n_classes),
         class_tallies=np.zeros(n_classes * LANES, np.int64),
         classes_present=classes_present,
         stepped=_cuts(n_steps, width),

@@ -144,7 +144,6 @@ def _descend_all(
     most_cells = min(most_cells, _SPARSE_BLOCK_CELLS) if is_dense else _SPARSE_BLOCK_CELLS
     n_blocks = -(-n_rows * n_columns // (most_cells * n_threads)) * n_threads
     block_rows = -(-n_rows // (8 * n_blocks)) * 8
-    own_descent = per_thread(lambda: _new_descent(block_rows * row_cells))
     if not is_dense:
         cells = (
             X.indptr.astype(np.int64),
@@ -153,6 +152,7 @@ def _descend_all(
         )
         shift = int(not np.isnan(cells[2]).any())
         row_cells >>= shift
+    own_descent = per_thread(lambda: _new_descent(block_rows * row_cells))
 
     def descend_block(rows: slice) -> None:
         descent, arrays = own_descent(), outputs(rows)

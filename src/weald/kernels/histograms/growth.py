@@ -24,7 +24,7 @@ from weald.kernels.histograms.state import (
     SKIPPED,
     SUBTRACTED,
     Histograms,
-    Tally,
+    Ledger,
 )
 from weald.kernels.native.compiler import inlined, invoke, kernel, routine
 from weald.kernels.native.memory import Buffer, size_of, tail
@@ -39,12 +39,12 @@ from weald.kernels.team import MOST_TASKS, share
 def plant(g: Grower, _: int, root: Draft) -> None:
     h = g.histograms
     h.rows.grower = g  # set here, so that Python holds no cycle of large arrays
-    n_rows, tally = choose_scales(h), h.tallies[0]
+    n_rows, ledger = choose_scales(h), h.ledgers[0]
     h.n_free = size_of(h.free_slots)
     for slot in range(h.n_free):
         h.free_slots[slot] = h.n_free - 1 - slot
-    tally.highest = h.longest_step * h.residual_scale / h.curvature_scale
-    tally.lowest, tally.source, tally.slot = -tally.highest, FILLED, _take_slot(h, n_rows)
+    ledger.highest = h.longest_step * h.residual_scale / h.curvature_scale
+    ledger.lowest, ledger.source, ledger.slot = -ledger.highest, FILLED, _take_slot(h, n_rows)
     h.smaller = h.larger = root.start = root.size = 0
     share(
         h.rows.team, h.tasks.advance_shard, h, h.rows.n_shards, _cost_of_rows(h, 2 * n_rows, n_rows)
@@ -67,25 +67,25 @@ def divide(g: Grower, parent: Draft) -> None:
         right * LANES,
         load(h.totals, parent.number * LANES) - load(h.totals, left * LANES),
     )
-    above, sign = h.tallies[parent.number], g.signs[parent.column] if size_of(g.signs) else 0.0
+    above, sign = h.ledgers[parent.number], g.signs[parent.column] if size_of(g.signs) else 0.0
     for child in range(left, right + 1):
         direction = sign if child == right else -sign
-        h.tallies[child].lowest = above.halfway if direction > 0 else above.lowest
-        h.tallies[child].highest = above.halfway if direction < 0 else above.highest
+        h.ledgers[child].lowest = above.halfway if direction > 0 else above.lowest
+        h.ledgers[child].highest = above.halfway if direction < 0 else above.highest
         _prepare(g, g.drafts[child])
 
     h.parent, h.smaller = parent, left + (_n_rows(h, right) < _n_rows(h, left))
     h.larger, n_filled = left + right - h.smaller, 0
-    smaller, larger = h.tallies[h.smaller], h.tallies[h.larger]
+    smaller, larger = h.ledgers[h.smaller], h.ledgers[h.larger]
     subtracts = larger.is_searched and above.slot != NO_SLOT
     for child in range(left, right + 1):
-        tally = h.tallies[child]
-        tally.source = FILLED if tally.is_searched or subtracts else SKIPPED
-        tally.slot = NO_SLOT
+        ledger = h.ledgers[child]
+        ledger.source = FILLED if ledger.is_searched or subtracts else SKIPPED
+        ledger.slot = NO_SLOT
         if subtracts and child == h.larger:
-            tally.source, tally.slot, above.slot = SUBTRACTED, above.slot, NO_SLOT
-        elif tally.source == FILLED:
-            tally.slot = _take_slot(h, _n_rows(h, child))
+            ledger.source, ledger.slot, above.slot = SUBTRACTED, above.slot, NO_SLOT
+        elif ledger.source == FILLED:
+            ledger.slot = _take_slot(h, _n_rows(h, child))
             n_filled += _n_rows(h, child)
     share(
         h.rows.team,
@@ -122,28 +122,28 @@ def _take_slot(h: Histograms, n_rows: int) -> int:
 
 
 @inlined
-def _free_slot(h: Histograms, tally: Tally) -> None:
-    if tally.slot != NO_SLOT:
-        h.free_slots[h.n_free], tally.slot, h.n_free = tally.slot, NO_SLOT, h.n_free + 1
+def _free_slot(h: Histograms, ledger: Ledger) -> None:
+    if ledger.slot != NO_SLOT:
+        h.free_slots[h.n_free], ledger.slot, h.n_free = ledger.slot, NO_SLOT, h.n_free + 1
 
 
 @routine
 def _prepare(g: Grower, draft: Draft) -> None:
-    """Complete the tally of a draft whose total and range are known, and reset its scanners."""
+    """Complete the ledger of a draft whose total and range are known, and reset its scanners."""
     h, limits, number = g.histograms, g.limits, draft.number
-    tally, curvature = h.tallies[number], h.totals[number * LANES + CURVATURE]
-    tally.residual, tally.curvature = residual_of(h, h.totals, number), curvature + h.scaled_l2
-    tally.score = lane_of(
-        step_and_score(tally, splat(tally.residual), splat(tally.curvature))[1], 0
+    ledger, curvature = h.ledgers[number], h.totals[number * LANES + CURVATURE]
+    ledger.residual, ledger.curvature = residual_of(h, h.totals, number), curvature + h.scaled_l2
+    ledger.score = lane_of(
+        step_and_score(ledger, splat(ledger.residual), splat(ledger.curvature))[1], 0
     )
     has_room = draft.depth < limits.max_depth and g.n_drafts != 2 * limits.max_leaves - 1
     is_large = _n_rows(h, number) >= limits.min_split_rows and curvature >= 2 * h.fewest_units
-    tally.is_searched = has_room and is_large
-    if tally.is_searched and h.tasks.choose_columns:
+    ledger.is_searched = has_room and is_large
+    if ledger.is_searched and h.tasks.choose_columns:
         invoke(h.tasks.choose_columns, g, draft)
     for at in range(number & 1, size_of(h.scanners), 2):
         scanner = h.scanners[at]
-        scanner.split.merit, scanner.tally = RULED_OUT, tally
+        scanner.split.merit, scanner.ledger = RULED_OUT, ledger
         scanner.total = tail(h.totals, number * LANES)
 
 
@@ -168,7 +168,7 @@ def advance_shard(h: Histograms, shard: int, _: int) -> None:
             parent.left + 1,
         )
     for node in range(min(h.smaller, h.larger), max(h.smaller, h.larger) + 1):
-        if h.layout.by_shard and h.tallies[node].source == FILLED:
+        if h.layout.by_shard and h.ledgers[node].source == FILLED:
             fill_partial(h, shard, node)
 
 
@@ -180,7 +180,7 @@ def _n_tasks(h: Histograms) -> int:
 @inlined
 def _search(h: Histograms, n_filled: int) -> None:
     for node in range(min(h.smaller, h.larger), max(h.smaller, h.larger) + 1):
-        if h.rows.team.pool_ints and h.tallies[node].source == FILLED:
+        if h.rows.team.pool_ints and h.ledgers[node].source == FILLED:
             size = h.layout.n_cells * LANES
             invoke(h.rows.team.pool_ints, partial(h, 0, node), h.rows.n_shards, 2 * size, size)
     cost = 2 * h.layout.n_cells + (0 if h.layout.by_shard else n_filled * h.layout.n_planes // 2)
@@ -190,9 +190,9 @@ def _search(h: Histograms, n_filled: int) -> None:
 @inlined
 def _cells(h: Histograms, node: int, worker: int, first_cell: int) -> Buffer[np.int32]:
     """The node's histogram, of which perhaps only the strip that starts at `first_cell` exists."""
-    if h.tallies[node].slot == NO_SLOT:
+    if h.ledgers[node].slot == NO_SLOT:
         return tail(h.scanners[2 * worker + (node & 1)].cells, -first_cell * LANES)
-    return tail(h.pool, h.tallies[node].slot * h.layout.n_cells * LANES)
+    return tail(h.pool, h.ledgers[node].slot * h.layout.n_cells * LANES)
 
 
 @kernel
@@ -202,14 +202,14 @@ def search_strips(h: Histograms, task: int, worker: int) -> None:
         first, end = layout.tasks[strip], layout.tasks[strip + 1]
         for turn in range(1 + (h.smaller > 0)):
             node = h.larger if turn else h.smaller
-            tally, cells = h.tallies[node], _cells(h, node, worker, first.cell)
-            if tally.source == SUBTRACTED:
+            ledger, cells = h.ledgers[node], _cells(h, node, worker, first.cell)
+            if ledger.source == SUBTRACTED:
                 sibling = _cells(h, h.smaller, worker, first.cell)
                 for at in range(first.cell * LANES, end.cell * LANES):
                     cells[at] -= sibling[at]
-            elif tally.source == FILLED and layout.by_shard:
+            elif ledger.source == FILLED and layout.by_shard:
                 merge_partials(h, node, cells, first.cell, end.cell)
-            elif tally.source == FILLED:
+            elif ledger.source == FILLED:
                 clear(cells, first.cell, end.cell)
                 for shard in range(h.rows.n_shards):
                     fill_strip(h, strip, shard, node, cells)
@@ -217,18 +217,18 @@ def search_strips(h: Histograms, task: int, worker: int) -> None:
                 h.scanners[2 * worker + (node & 1)],
                 tail(h.is_allowed, (node & 1) * n_columns),
             )
-            for at in range(first.column, end.column if tally.is_searched else 0):
+            for at in range(first.column, end.column if ledger.is_searched else 0):
                 if is_allowed[layout.columns[at].number]:
                     search_column(h, scanner, layout.columns[at], cells)
 
 
 @kernel
-def summarise_tally(g: Grower, draft: Draft) -> None:
+def summarise_ledger(g: Grower, draft: Draft) -> None:
     """A node weighs its rows. Its impurity is minus its score, so that drops in it are gains."""
     h, node = g.histograms, g.node
-    tally = h.tallies[draft.number]
+    ledger = h.ledgers[draft.number]
     node.count = node.weight = _n_rows(h, draft.number)
-    node.is_pure, node.deviance = not tally.is_searched, -tally.score
+    node.is_pure, node.deviance = not ledger.is_searched, -ledger.score
     node.gain_scale = h.curvature_scale / h.residual_scale / h.residual_scale
     draft.leaf_kind, draft.value = NUMBER_LEAF, 0.0
 
@@ -236,7 +236,7 @@ def summarise_tally(g: Grower, draft: Draft) -> None:
 @kernel
 def take_split(g: Grower, draft: Draft) -> None:
     h = g.histograms
-    best, tally = h.scanners[draft.number & 1], h.tallies[draft.number]
+    best, ledger = h.scanners[draft.number & 1], h.ledgers[draft.number]
     for at in range(draft.number & 1, size_of(h.scanners), 2):
         split = h.scanners[at].split
         if split.merit > best.split.merit or (
@@ -244,11 +244,11 @@ def take_split(g: Grower, draft: Draft) -> None:
         ):
             best = h.scanners[at]
     g.split = best.split
-    g.split.gain, tally.halfway = g.split.merit, g.split.halfway
+    g.split.gain, ledger.halfway = g.split.merit, g.split.halfway
     store(h.left_totals, draft.number * LANES, load(best.left, 0))
     draft.below, draft.above = g.split.code, best.above
     if g.split.merit < 0:
-        _free_slot(h, tally)
+        _free_slot(h, ledger)
 
 
 @kernel

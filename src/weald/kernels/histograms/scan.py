@@ -23,8 +23,8 @@ from weald.kernels.histograms.state import (
     ROWS,
     Column,
     Histograms,
+    Ledger,
     Scanner,
-    Tally,
 )
 from weald.kernels.native.compiler import inlined, invoke, kernel, routine
 from weald.kernels.native.memory import Buffer, size_of, tail
@@ -57,8 +57,8 @@ _PRIOR_ROWS = 10  # a level's step is drawn towards the node's as if by this man
 
 
 @inlined
-def step_and_score(tally: Tally, residual: Vector, curvature: Vector) -> tuple[Vector, Vector]:
-    step = lesser(greater(residual / curvature, tally.lowest), tally.highest)
+def step_and_score(ledger: Ledger, residual: Vector, curvature: Vector) -> tuple[Vector, Vector]:
+    step = lesser(greater(residual / curvature, ledger.lowest), ledger.highest)
     return step, step * (residual + residual - curvature * step)
 
 
@@ -144,7 +144,7 @@ def _left_sides(cells: Buffer[np.int32], code: int, before: Vector) -> tuple[Vec
 @inlined
 def _skip_hopeless(
     h: Histograms,
-    tally: Tally,
+    ledger: Ledger,
     cells: Buffer[np.int32],
     code: int,
     n_codes: int,
@@ -157,9 +157,9 @@ def _skip_hopeless(
     Unclipped, sides of curvature L and R score G^2 / (L + R) + t^2 * (L + R) / (L * R), where t is
     the left residual less its share of G. That can be compared without a division.
     """
-    high_unit, l2, both = h.high_unit, h.scaled_l2, tally.curvature + h.scaled_l2
-    mean = tally.residual / both
-    bar = (to_beat - mean * tally.residual) / both
+    high_unit, l2, both = h.high_unit, h.scaled_l2, ledger.curvature + h.scaled_l2
+    mean = ledger.residual / both
+    bar = (to_beat - mean * ledger.residual) / both
     while code < n_codes and lane_of(before, ROWS) <= most_rows:
         a, b, c, d = _left_sides(cells, code, before)
         _, units, low, high = transpose(a, b, c, d)
@@ -182,16 +182,16 @@ def _scan(
     penalty: float,
 ) -> bool:
     """Try the cut after each code from 1 on. Returns whether one is the best yet."""
-    tally, split, g = s.tally, s.split, h.rows.grower
+    ledger, split, g = s.ledger, s.split, h.rows.grower
     fewest, most = g.limits.min_leaf_rows, s.total[ROWS] - g.limits.min_leaf_rows
-    least_gain = tally.score * _ROUNDING
-    to_beat = (tally.score + max(split.merit, 0.0) + penalty) * (1 - _ROUNDING)
+    least_gain = ledger.score * _ROUNDING
+    to_beat = (ledger.score + max(split.merit, 0.0) + penalty) * (1 - _ROUNDING)
     to_beat += 2 * least_gain * (split.merit < 0)
     before, code, won = load(cells, MISSING * LANES) & -(missing_side == LEFT), 1, False
     while code + LANES <= n_codes and lane_of(_left_sides(cells, code, before)[3], ROWS) < fewest:
         before, code = _left_sides(cells, code, before)[3], code + LANES
     while True:
-        code, before = _skip_hopeless(h, tally, cells, code, n_codes, before, most, to_beat)
+        code, before = _skip_hopeless(h, ledger, cells, code, n_codes, before, most, to_beat)
         if code >= n_codes:
             break
         a, b, c, before = _left_sides(cells, code, before)
@@ -200,15 +200,15 @@ def _scan(
             to_floats(high) * h.high_unit + to_floats(low),
             to_floats(units) + h.scaled_l2,
         )
-        left_step, left_score = step_and_score(tally, residual, curvature)
+        left_step, left_score = step_and_score(ledger, residual, curvature)
         right_step, right_score = step_and_score(
-            tally, tally.residual - residual, tally.curvature + h.scaled_l2 - curvature
+            ledger, ledger.residual - residual, ledger.curvature + h.scaled_l2 - curvature
         )
         sign = g.signs[column] if size_of(g.signs) else 0.0
         is_allowed = (counts >= fewest) & (counts <= most) & (vector(0, 1, 2, 3) + code < n_codes)
         is_allowed &= (units >= h.fewest_units) & (s.total[CURVATURE] - units >= h.fewest_units)
         is_allowed &= (right_step - left_step) * sign >= 0.0
-        merits = where(is_allowed, left_score + right_score - tally.score - penalty, RULED_OUT)
+        merits = where(is_allowed, left_score + right_score - ledger.score - penalty, RULED_OUT)
         merit = largest(merits)
         is_better = (merit > split.merit) | (merit == split.merit) & (column < split.column)
         if is_better and merit > least_gain:
@@ -217,7 +217,7 @@ def _scan(
             split.halfway = lane_of(left_step + right_step, lane) / 2
             first, second = where(splat(lane) == 0, a, b), where(splat(lane) == 2, c, before)
             store(s.left, 0, where(splat(lane) < 2, first, second))
-            to_beat = (tally.score + merit + penalty) * (1 - _ROUNDING)
+            to_beat = (ledger.score + merit + penalty) * (1 - _ROUNDING)
         code += LANES
     if won:
         above = split.code + 1
@@ -248,17 +248,17 @@ def _count_levels(h: Histograms, cells: Buffer[np.int32], n_codes: int) -> tuple
 def scan_levels(
     h: Histograms, s: Scanner, cells: Buffer[np.int32], n_codes: int, column: int
 ) -> None:
-    tally, keys, means, prior = (
-        s.tally,
+    ledger, keys, means, prior = (
+        s.ledger,
         s.keys,
         s.means,
         _PRIOR_ROWS * h.mean_curvature + h.scaled_l2,
     )
     n_levels, ceiling = _count_levels(h, cells, n_codes)
     penalty = (n_levels - 2) * h.noise * max((bit_length(n_levels) - 1) / 2, 1.0)
-    if n_levels < 3 or ceiling * (1 + _ROUNDING) < tally.score + penalty + max(s.split.merit, 0.0):
+    if n_levels < 3 or ceiling * (1 + _ROUNDING) < ledger.score + penalty + max(s.split.merit, 0.0):
         return
-    mean, level, reach = tally.residual / tally.curvature, 0, 1e-300
+    mean, level, reach = ledger.residual / ledger.curvature, 0, 1e-300
     for code in range(n_codes):
         residual, curvature = residual_of(h, cells, code), cells[code * LANES + CURVATURE]
         means[level] = drawn = (residual - mean * curvature) / (curvature + prior)

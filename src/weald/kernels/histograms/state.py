@@ -62,7 +62,7 @@ class Layout(Struct):
     n_planes: int
 
 
-class Tally(Struct):
+class Ledger(Struct):
     """A draft's histogram and sums. All numbers are in the units of the cells."""
 
     source: int
@@ -82,7 +82,7 @@ class Scanner(Struct):
     split: Split
     left: Buffer[np.int32]  # the cell of the split's left side
     above: int
-    tally: Tally
+    ledger: Ledger
     total: Buffer[np.int32]
     cells: Buffer[np.int32]  # a task's part of a histogram that is not kept
     unbundled: Buffer[np.int32]
@@ -138,7 +138,7 @@ class Histograms(Struct):
     fewest_units: int  # of curvature in a leaf
     noise: float  # what parting one more level gains by chance, about
     mean_curvature: float
-    tallies: Buffer[Tally]
+    ledgers: Buffer[Ledger]
     totals: Buffer[np.int32]  # a cell for each draft
     left_totals: Buffer[np.int32]
 

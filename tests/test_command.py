@@ -109,6 +109,7 @@ def test_a_budget_sets_a_rule_that_the_saved_model_follows(tmp_path):
     written = pd.read_csv(tmp_path / "out.csv")
     assert list(written) == ["prediction", "probability_0", "probability_1", "in_set_0", "in_set_1"]
     assert (written["prediction"] == (written["probability_1"] >= rule["threshold"])).all()
+    assert found("evaluate", tmp_path / "m", SUBSCRIBERS)["rule"]["recall_interval"] == [None, None]
 
 
 def test_counts_are_rates_times_exposures(tmp_path):

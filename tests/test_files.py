@@ -265,3 +265,12 @@ def test_a_saved_split_on_a_duration_prints_as_one(tmp_path):
     model = reopened(weald.DecisionTreeRegressor().fit(waits, [0, 1]), tmp_path)
     for each in model, weald.load(TESTS / "models" / "2" / "waits" / "tree.weald"):
         assert "wait <= 0:05:00" in weald.plot.tree_text(each)
+        with pytest.raises(ValueError, match="had durations at fit, and now has dates"):
+            each.predict(waits + pd.Timestamp(0))
+
+
+def test_a_first_version_file_does_not_say_which_times_are_durations_and_takes_them(tmp_path):
+    waits = pd.DataFrame({"wait": pd.to_timedelta([4, 6], "min")})
+    model = weald.load(TESTS / "models" / "1" / "waits" / "tree.weald")
+    for each in model, reopened(model, tmp_path):
+        assert each.predict(waits).tolist() == [0, 1]

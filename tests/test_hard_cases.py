@@ -318,7 +318,7 @@ def test_class_weights_stay_with_their_labels_when_a_class_is_absent(labels):
 def test_a_warm_start_refuses_numbers_where_there_were_dates():
     model = weald.RandomForestRegressor(2, warm_start=True)
     model.fit(pd.DataFrame({"day": pd.date_range("2020", periods=4)}), S)
-    with pytest.raises(ValueError, match="had times at fit"):
+    with pytest.raises(ValueError, match="had dates at fit"):
         model.set_params(n_estimators=3).fit(pd.DataFrame({"day": range(4)}), S)
 
 

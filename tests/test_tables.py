@@ -82,8 +82,18 @@ def test_dates_are_read_alike_in_every_unit_and_library():
     ]
     for other in [*others, pl.DataFrame({"day": days}).cast(pl.Date)]:
         assert_array_equal(model.predict(other), model.predict(frame))
-    with pytest.raises(ValueError, match="'day' had times at fit, and now has numbers"):
-        model.predict(pd.DataFrame({"day": [20240101]}))
+    for kind, cell in {
+        "numbers": 20240101,
+        "text": "2024-01-01",
+        "durations": datetime.timedelta(1),
+    }.items():
+        with pytest.raises(ValueError, match=f"'day' had dates at fit, and now has {kind}"):
+            model.predict(pd.DataFrame({"day": [cell]}))
+    for blank in (
+        pd.DataFrame({"day": [np.nan]}),
+        pl.DataFrame({"day": pl.Series([None], dtype=str)}),
+    ):
+        assert model.predict(blank) == model.predict(frame[frame["day"].isna()])[0]
 
 
 @pytest.mark.parametrize("chosen", [["b"], [1], [False, True]])

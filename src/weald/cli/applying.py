@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from weald.assess.evaluation import evaluate
+from weald.assess.trial import HELD_OUT
 from weald.cli.formats import STANDARD_STREAM
 from weald.cli.summary import scores_of
 from weald.export.atomic import replacing
@@ -173,7 +174,9 @@ def scored(
     }
     if (rule := model.rule) is not None:
         decisions = model.decide(model.estimator.predict_proba(X))
-        found["rule"] = rule_results(rule, decisions == rule.positive, y == rule.positive)
+        found["rule"] = rule_results(
+            rule, decisions == rule.positive, y == rule.positive, result.rows == HELD_OUT
+        )
     if model.task == COUNT:
         found["totals"] = count_totals(model.estimator.predict(X), y, exposures)
     return found

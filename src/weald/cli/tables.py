@@ -164,7 +164,7 @@ class TableFile:
             if folded(self.expected[0]) in map(folded, repeated):
                 raise ValueError(f"The header repeats the name {self.expected[0]!r}.")
             self.notes.append(
-                f"The header repeats names, which were numbered: {repeated[0] + ' (2)'!r}."
+                f"The header repeats names, which were numbered, as in {repeated[0] + ' (2)'!r}."
             )
         return names
 

@@ -224,5 +224,5 @@ def _merged_schema(schemas: list[Schema]) -> Schema:
         schemas[0].names,
         {column: in_label_order(levels[column]) for column in sorted(levels)},
         frozenset().union(*(schema.times for schema in schemas)),
-        frozenset().union(*(schema.durations for schema in schemas)),
+        frozenset().union(*(schema.durations or () for schema in schemas)),
     )

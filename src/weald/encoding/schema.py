@@ -36,7 +36,7 @@ class Schema:
     names: list[Any] | None
     levels: dict[int, list[Any]]  # of each categorical column; a level reads as its position
     times: frozenset[int] = frozenset()  # the columns of dates or durations
-    durations: frozenset[int] = frozenset()
+    durations: frozenset[int] | None = frozenset()  # None if the model's file does not say
 
     @classmethod
     def learn(
@@ -79,10 +79,10 @@ class Schema:
         levels = {at: self.levels[index] for at, index in enumerate(chosen) if index in self.levels}
         names = self.names and [self.names[index] for index in chosen]
         times, durations = (
-            frozenset(at for at, index in enumerate(chosen) if index in each)
+            each and frozenset(at for at, index in enumerate(chosen) if index in each)
             for each in (self.times, self.durations)
         )
-        return Schema(len(chosen), names, levels, times, durations)
+        return Schema(len(chosen), names, levels, times or frozenset(), durations)
 
     def check_covers(self, other: "Schema") -> None:
         """Trees that are added to a model must read its columns as the earlier ones do."""
@@ -131,8 +131,8 @@ class Schema:
                 if index not in self.times and (cells := plain_numbers(columns[index])) is not None:
                     numbers[:, index] = cells
                     return
+                self._check_times(index, columns[index])
                 numbers[:, index] = as_numbers(columns[index], self.name(index))
-                self._check_times(index, columns[index], numbers[:, index])
                 return
             positions, labels = factorize(columns[index])
             on_labels(index, positions, labels)
@@ -156,11 +156,20 @@ class Schema:
                     f"and now has labels such as {labels[0]!r}."
                 )
 
-    def _check_times(self, index: int, column: Column, numbers: np.ndarray) -> None:
-        """Nothing tells in what unit a number stands for a time."""
-        if (index in self.times) != holds_times(column) and not np.isnan(numbers).all():
-            then, now = ("times", "numbers") if index in self.times else ("numbers", "times")
-            raise ValueError(f"Column {self.name(index)!r} had {then} at fit, and now has {now}.")
+    def _check_times(self, index: int, column: Column) -> None:
+        """Numbers, dates and durations cannot stand for one another."""
+        then, now = ["numbers"], "numbers"
+        if index in self.times:
+            then = ["durations"] if index in (self.durations or ()) else ["dates"]
+            then += ["durations"] * (self.durations is None)
+            now = "text" if holds_text(column) else now
+        if holds_times(column):
+            now = "durations" if holds_durations(column) else "dates"
+        if now not in then and factorize(column)[1]:  # an empty column has no kind
+            raise ValueError(
+                f"Column {self.name(index)!r} had {' or '.join(then)} at fit, and now has {now}. "
+                "Convert it first."
+            )
 
     def name(self, index: int) -> Any:
         return index if self.names is None else self.names[index]

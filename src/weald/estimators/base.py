@@ -216,7 +216,7 @@ class Model(BaseEstimator):
         )
         if goes_on:
             self._schema.check_covers(schema)
-            if schema.levels or schema.times != self._schema.times:
+            if schema.levels or schema.times or self._schema.times:
                 numbers = self._schema.read(source, self._crew())
         else:
             self._set_schema(schema)

@@ -66,7 +66,9 @@ def rule_at(trees: Ensemble, tree: int, node: int, schema: Schema) -> Rule:
     )
     name, is_time = schema.name(column), column in schema.times
     if column not in schema.levels:
-        return Rule(name, value, None, None, missing_left, is_time, column in schema.durations)
+        return Rule(
+            name, value, None, None, missing_left, is_time, column in (schema.durations or ())
+        )
     levels = np.array(schema.levels[column], object)
     if not by_level:
         goes_left = np.arange(len(levels)) <= value

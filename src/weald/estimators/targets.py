@@ -62,8 +62,10 @@ def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:
 
 def _finite(cells: Any, name: str) -> np.ndarray:
     cells = cells.to_numpy() if isinstance(cells, nw.Series) else np.asarray(cells)
-    if cells.dtype.kind in "cmM":
-        raise ValueError(f"Complex data not supported, nor dates: {name} has dtype {cells.dtype}.")
+    if cells.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} has dtype {cells.dtype}.")
+    if cells.dtype.kind in "mM":
+        raise ValueError(f"{name} has dtype {cells.dtype}; convert it to numbers, such as of days.")
     try:
         numbers = np.array(cells, np.float64, order="C")
     except (TypeError, ValueError) as error:

@@ -84,5 +84,5 @@ def shap_values(model: Any, X: Any) -> ShapValues:
         feature_names=column_names(X, model, steps),
         output_names=np.concatenate(classes).tolist() if classes else None,
         categories=model.categories_,
-        times=sorted(model._schema.times - model._schema.durations),
+        times=sorted(model._schema.times.difference(model._schema.durations or ())),
     )

@@ -94,7 +94,7 @@ def _write_schema(schema: Schema) -> dict[str, Any]:
         "names": schema.names,
         "levels": schema.levels,
         "times": sorted(schema.times),
-        "durations": sorted(schema.durations),
+        "durations": None if schema.durations is None else sorted(schema.durations),
     }
 
 
@@ -105,8 +105,9 @@ def _read_schema(columns: dict[str, Any]) -> Schema:
     levels = {position(at): _one(list)(labels) for at, labels in columns["levels"].items()}
     require(all(len(set(labels)) == len(labels) for labels in levels.values()))
     times = frozenset(map(position, columns["times"]))
-    durations = frozenset(map(position, columns.get("durations", [])))  # version 1 has none
-    require(durations <= times)
+    listed = columns.get("durations", None if times else [])  # version 1 does not say
+    durations = None if listed is None else frozenset(map(position, listed))
+    require(times.issuperset(durations or ()))
     return Schema(count, names, levels, times, durations)
 
 

@@ -57,8 +57,10 @@ def rule_for(
     return Rule(positive, float(above[-1] if is_tied and len(above) else ordered[n_flagged - 1]))
 
 
-def rule_results(rule: Rule, is_flagged: np.ndarray, is_case: np.ndarray) -> dict[str, Any]:
-    """With Wilson's intervals."""
+def rule_results(
+    rule: Rule, is_flagged: np.ndarray, is_case: np.ndarray, are_new: bool = True
+) -> dict[str, Any]:
+    """With Wilson's intervals, if the rows are new to the model."""
     found: dict[str, Any] = rule._asdict() | {
         "flagged": is_flagged.mean(),
         "base_rate": is_case.mean(),
@@ -67,7 +69,7 @@ def rule_results(rule: Rule, is_flagged: np.ndarray, is_case: np.ndarray) -> dic
     for name, total in {"precision": int(is_flagged.sum()), "recall": int(is_case.sum())}.items():
         interval = (
             scipy.stats.binomtest(n_found, total).proportion_ci(method="wilson")
-            if total
+            if total and are_new
             else [np.nan] * 2
         )
         found |= {

@@ -14,7 +14,7 @@ from weald.training.problem import ALWAYS_QUICK, Problem
 from weald.training.sampling import Bags
 from weald.trees.ensemble import Collector, Ensemble
 
-_ENTRIES_A_TASK = 2**15  # small trees are grown several to a call
+_ENTRIES_A_TASK = 2**17  # small trees are grown several to a call
 _COST_OF_A_DRAW = 3
 _UNPACKED_BITS = 2**20
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from weald.kernels.native.compiler import inlined, kernel
 from weald.kernels.native.memory import Buffer, tail, word_at
-from weald.kernels.native.vectors import LANES, Vector, bits, greater, lesser, splat, store, vector
-from weald.kernels.state import MISSING, Batch, Grower, Table
+from weald.kernels.native.vectors import LANES, Vector, bits, greater, lesser, load, splat, store, vector, where
+from weald.kernels.state import MISSING, Grower, Table
 
 NO_CODE = 2**31 - 1
 
@@ -28,23 +28,17 @@ def code_mask(table: Table) -> int:
 
 
 @inlined
-def no_ranges() -> tuple[Vector, Vector, Vector]:
-    """The least code of each lane, the least but MISSING less one, and the greatest, so far."""
-    return splat(NO_CODE), splat(NO_CODE - 1), splat(MISSING)
-
-
-@inlined
-def widen(ranges: tuple[Vector, Vector, Vector], code: Vector) -> tuple[Vector, Vector, Vector]:
-    below = (code - 1) & NO_CODE  # MISSING wraps around to the top
-    return lesser(ranges[0], code), lesser(ranges[1], below), greater(ranges[2], code)
-
-
-@inlined
-def note_ranges(batch: Batch, ranges: tuple[Vector, Vector, Vector]) -> None:
-    least, below_low, high = ranges
-    store(batch.low, 0, lesser(below_low + 1, high))
-    store(batch.high, 0, high)
+def note_ranges(g: Grower, least: Vector, high: Vector) -> None:
+    """From the least and greatest of each lane's codes."""
+    batch, codes, low = g.batch, g.batch.codes, least
     batch.with_missing, batch.live = bits(least == MISSING), bits(least != high)
+    if batch.with_missing:
+        low = high
+        for i in range(g.node.size):
+            code = load(codes, i * LANES)
+            low = lesser(low, where(code == MISSING, high, code))
+    store(batch.low, 0, low)
+    store(batch.high, 0, high)
 
 
 @inlined
@@ -54,13 +48,13 @@ def read_batch(g: Grower) -> None:
     b, _ = _column(g.table, batch.columns[1], size)
     c, _ = _column(g.table, batch.columns[2], size)
     d, _ = _column(g.table, batch.columns[3], size)
-    codes, mask, ranges = batch.codes, code_mask(g.table), no_ranges()
+    codes, mask, least, high = batch.codes, code_mask(g.table), splat(NO_CODE), splat(MISSING)
     for i in range(size):
         at = entries[i].row * stride
         code = vector(word_at(a, at), word_at(b, at), word_at(c, at), word_at(d, at)) & mask
         store(codes, i * LANES, code)
-        ranges = widen(ranges, code)
-    note_ranges(batch, ranges)
+        least, high = lesser(least, code), greater(high, code)
+    note_ranges(g, least, high)
 
 
 @kernel

@@ -54,8 +54,7 @@ def _move_entries(g: Grower, draft: Draft) -> None:
     for i in range(size):
         offset = uint32(codes[i * LANES] - past)
         below, above = where(offset > below, offset, below), where(offset < above, offset, above)
-        # It goes to both sides. A later entry will write over the place that is not its own.
-        moved[n_left] = moved[n_left + size - 1 - i] = entries[i]
+        moved[n_left + where(offset >= first, 0, size - 1 - i)] = entries[i]
         n_left += offset >= first
     draft.left_size, draft.below, draft.above = n_left, uint32(below + past), above + past
 

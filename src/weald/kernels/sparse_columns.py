@@ -7,13 +7,13 @@ merged into one. The searches then see a small node that has the same cuts as th
 import numpy as np
 
 from weald.kernels.candidates import MEETING_DRAW
-from weald.kernels.columns import no_ranges, note_ranges, widen
+from weald.kernels.columns import NO_CODE, note_ranges
 from weald.kernels.entries import add_entry
 from weald.kernels.native.compiler import inlined, kernel, routine
 from weald.kernels.native.memory import Buffer, prefetch, size_of, tail
-from weald.kernels.native.vectors import LANES, gather, load, splat, store, where
+from weald.kernels.native.vectors import LANES, gather, greater, lesser, load, splat, store, where
 from weald.kernels.randomness import below, draw
-from weald.kernels.state import ABSOLUTE, COUNT, SPREAD, SUMS, WEIGHT, Grower, Summary
+from weald.kernels.state import ABSOLUTE, COUNT, MISSING, SPREAD, SUMS, WEIGHT, Grower, Summary
 
 _COST_OF_A_SEARCH = 12  # of one row for a column, in cells scanned
 _AHEAD = 6
@@ -133,10 +133,10 @@ def read_sparse_batch(g: Grower, n_lanes: int) -> None:
         while k == ends[lane]:
             lane += 1
         codes[(found[k] & 0xFFFFFFFF) * LANES + lane] = found[k] >> 32
-    ranges = no_ranges()
+    least, high = splat(NO_CODE), splat(MISSING)
     for i in range(node.size):
-        ranges = widen(ranges, load(codes, i * LANES))
-    note_ranges(batch, ranges)
+        least, high = lesser(least, load(codes, i * LANES)), greater(high, load(codes, i * LANES))
+    note_ranges(g, least, high)
 
 
 @inlined

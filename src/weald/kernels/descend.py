@@ -1,7 +1,8 @@
 """Sending rows down fitted trees.
 
 A walk is one row in one tree. Several take their steps together, and no step branches on the
-data, so their cache misses overlap. Finished walks are dropped every few steps.
+data, so their cache misses overlap. Finished walks are dropped every few steps. Each step also
+fetches a little of the next tree, which comes far faster in order than walks would bring it.
 
 A row's cells are laid out so that a step needs no test for missing values or for leaves:
 
@@ -25,7 +26,7 @@ from weald.kernels.fitted import (
     goes_left,
 )
 from weald.kernels.native.compiler import inlined, kernel
-from weald.kernels.native.memory import Buffer, Int32, Struct, size_of, tail
+from weald.kernels.native.memory import Buffer, Int32, Struct, prefetch, size_of, tail
 from weald.kernels.native.vectors import (
     LANES,
     Vector,
@@ -59,6 +60,8 @@ class Descent(Struct):
     row_size: int
     shift: int  # 1 without NaN, else 0
     walks: Buffer[Walk]
+    unfetched: int  # the next tree's first node that is yet to be fetched, and its end
+    end_fetched: int
     # For each walk that is under way, with room to fill the last step:
     at: Buffer[np.int32]
     row_starts: Buffer[np.int32]
@@ -146,8 +149,10 @@ def _step_all(
     trees: Trees, nodes: Buffer[Node], descent: Descent, n_active: int, has_levels: bool
 ) -> None:
     cells, shift, at, row_starts = descent.cells, descent.shift, descent.at, descent.row_starts
-    by_level, n_by_level = descent.by_level, 0
+    by_level, n_by_level, ahead = descent.by_level, 0, tail(trees.nodes, descent.unfetched)
+    descent.unfetched = min(descent.unfetched + (n_active >> 1), descent.end_fetched)
     for k in range(0, n_active, WALKS_A_STEP):
+        prefetch(ahead, k >> 1)  # four nodes fill a cache line
         first, lanes = _step_four(nodes, at, k, cells, row_starts, shift, has_levels)
         second, more = _step_four(nodes, at, k + LANES, cells, row_starts, shift, has_levels)
         store(at, k, first)
@@ -213,7 +218,7 @@ def descend(
     """
     walks, row_size, n_trees = descent.walks, descent.row_size, size_of(trees.starts) - 1
     at, row_starts, numbers = descent.at, descent.row_starts, descent.numbers
-    n_rows, tree, row = descent.n_rows, first_tree, 0
+    n_rows, tree, row, descent.unfetched = descent.n_rows, first_tree, 0, 0
     n_turns = size_of(totals) // (n_rows * trees.n_outputs)
     while tree < end_tree:
         n_walks, first_root, root = 0, trees.starts[tree].node, 0
@@ -226,6 +231,9 @@ def descend(
                 row += 1
             if row == n_rows:
                 tree, row, root = tree + 1, 0, trees.starts[tree + 1].node - first_root
+        ahead = tree + (row > 0)
+        descent.unfetched = max(descent.unfetched, trees.starts[ahead].node)
+        descent.end_fetched = trees.starts[min(ahead + 1, end_tree)].node
         _walk(trees, first_root, descent, n_walks)
         for i in range(n_walks):
             walk = walks[i]

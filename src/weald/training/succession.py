@@ -20,7 +20,7 @@ from weald.training.problem import ALWAYS_QUICK, Problem
 _MOST_BLOCKS, _FEWEST_ROWS_A_BLOCK = 64, 512
 _BLOCK_NODES = 2**18  # each block has sums for each node, so large trees get few blocks
 _SHORT_ROUND = 50_000  # a cost below which threads do not even pay for taking a class each
-SMALL_TREE = 200_000  # a cost below which threads gain nothing within a tree
+SMALL_TREE = 100_000  # a cost below which threads gain nothing within a tree
 
 
 def new_team(n_workers: int, crew: Crew) -> Team:

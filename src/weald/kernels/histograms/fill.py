@@ -8,7 +8,7 @@ from weald.kernels.native.memory import Buffer, prefetch, size_of, tail
 from weald.kernels.native.vectors import LANES, add_to, load
 from weald.kernels.routing import runs_of
 
-_AHEAD, _CLOSE = 16, 2  # rows
+_AHEAD, _CLOSE = 32, 2  # rows
 _CACHED = 2**19  # codes
 
 

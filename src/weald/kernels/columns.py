@@ -4,7 +4,18 @@ import numpy as np
 
 from weald.kernels.native.compiler import inlined, kernel
 from weald.kernels.native.memory import Buffer, tail, word_at
-from weald.kernels.native.vectors import LANES, Vector, bits, greater, lesser, load, splat, store, vector, where
+from weald.kernels.native.vectors import (
+    LANES,
+    Vector,
+    bits,
+    greater,
+    lesser,
+    load,
+    splat,
+    store,
+    vector,
+    where,
+)
 from weald.kernels.state import MISSING, Grower, Table
 
 NO_CODE = 2**31 - 1

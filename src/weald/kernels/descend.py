@@ -10,6 +10,7 @@ A row's cells are laid out so that a step needs no test for missing values or fo
     with NaN       NaN NaN NaN NaN | x0 x0' | x1 x1' | ...   a node reads cell test
 
 where x' is -inf for NaN, and so goes left. A leaf reads NaN, goes right, and stays where it is.
+Dense rows lie one after another. Sparse ones mostly take the same path, so they lie side by side.
 """
 
 import math
@@ -57,7 +58,8 @@ class Descent(Struct):
 
     cells: Buffer[np.float64]
     n_rows: int
-    row_size: int
+    row_step: int  # from a cell to the same cell of the next row
+    cell_step: int  # and to the row's next cell
     shift: int  # 1 without NaN, else 0
     walks: Buffer[Walk]
     unfetched: int  # the next tree's first node that is yet to be fetched, and its end
@@ -70,21 +72,20 @@ class Descent(Struct):
 
 
 @inlined
-def _start_rows(descent: Descent, n_rows: int, n_columns: int, shift: int) -> None:
-    descent.n_rows, descent.shift = n_rows, shift
-    descent.row_size = (SPARE_COLUMNS + n_columns) * (2 - shift)
-    for row in range(n_rows):
-        for cell in range(SPARE_COLUMNS * (2 - shift)):
-            descent.cells[row * descent.row_size + cell] = math.nan
+def _start_row(descent: Descent, row: int) -> Buffer[np.float64]:
+    cells = tail(descent.cells, row * descent.row_step)
+    for cell in range(SPARE_COLUMNS * (2 - descent.shift)):
+        cells[cell * descent.cell_step] = math.nan
+    return cells
 
 
 @inlined
-def _set_cell(cells: Buffer[np.float64], shift: int, column: int, x: float) -> None:
+def _set_cell(cells: Buffer[np.float64], step: int, shift: int, column: int, x: float) -> None:
     if shift:
-        cells[SPARE_COLUMNS + column] = x
+        cells[(SPARE_COLUMNS + column) * step] = x
     else:
-        cells[2 * (SPARE_COLUMNS + column)] = x
-        cells[2 * (SPARE_COLUMNS + column) + 1] = where(math.isnan(x), -math.inf, x)
+        cells[2 * (SPARE_COLUMNS + column) * step] = x
+        cells[(2 * (SPARE_COLUMNS + column) + 1) * step] = where(math.isnan(x), -math.inf, x)
 
 
 @kernel
@@ -93,11 +94,12 @@ def lay_out(descent: Descent, X: Buffer[np.float64], n_columns: int) -> None:
     shift = 1
     for i in range(size_of(X)):
         shift &= X[i] == X[i]
-    _start_rows(descent, size_of(X) // n_columns, n_columns, shift)
+    descent.n_rows, descent.shift = size_of(X) // n_columns, shift
+    descent.row_step, descent.cell_step = (SPARE_COLUMNS + n_columns) * (2 - shift), 1
     for row in range(descent.n_rows):
-        cells, values = tail(descent.cells, row * descent.row_size), tail(X, row * n_columns)
+        cells, values = _start_row(descent, row), tail(X, row * n_columns)
         for column in range(n_columns):
-            _set_cell(cells, shift, column, values[column])
+            _set_cell(cells, 1, shift, column, values[column])
 
 
 @kernel
@@ -106,21 +108,23 @@ def scatter(
     starts: Buffer[np.int64],
     columns: Buffer[np.int32],
     values: Buffer[np.float64],
-    n_columns: int,
+    most_rows: int,
     shift: int,
     clears: bool,
 ) -> None:
     """Write sparse rows into cells that are zero, or make those cells zero again."""
-    _start_rows(descent, size_of(starts) - 1, n_columns, shift)
+    descent.n_rows, descent.shift = size_of(starts) - 1, shift
+    descent.row_step, descent.cell_step = 1, most_rows
     for row in range(descent.n_rows):
-        cells = tail(descent.cells, row * descent.row_size)
+        cells = _start_row(descent, row)
         for i in range(starts[row], starts[row + 1]):
-            _set_cell(cells, shift, columns[i], 0.0 if clears else values[i])
+            _set_cell(cells, most_rows, shift, columns[i], 0.0 if clears else values[i])
 
 
 @inlined
 def _level_step(trees: Trees, descent: Descent, k: int, node: Node) -> int:
-    x = descent.cells[descent.row_starts[k] + ((~node.test & ~MISSING_LEFT) >> descent.shift)]
+    cell = (~node.test & ~MISSING_LEFT) >> descent.shift
+    x = descent.cells[descent.row_starts[k] + cell * descent.cell_step]
     tree = descent.walks[descent.numbers[k]].tree
     return where(goes_left(trees, tree, node, x), 1, node.right)
 
@@ -133,6 +137,7 @@ def _step_four(
     cells: Buffer[np.float64],
     row_starts: Buffer[np.int32],
     shift: int,
+    step: int,
     has_levels: bool,
 ) -> tuple[Vector, int]:
     """The next nodes of the walks from k on, and the lanes that stay at a level split."""
@@ -140,21 +145,21 @@ def _step_four(
     lanes = bits(test < 0)
     if has_levels:
         test, right = greater(test, 0), where(test < 0, 0, right)
-    x = gather(cells, load(row_starts, k) + (test >> shift))
+    x = gather(cells, load(row_starts, k) + (test >> shift) * step)
     return load(at, k) + where(x <= value, 1, right), lanes
 
 
 @inlined
 def _step_all(
-    trees: Trees, nodes: Buffer[Node], descent: Descent, n_active: int, has_levels: bool
+    trees: Trees, nodes: Buffer[Node], descent: Descent, n_active: int, step: int, has_levels: bool
 ) -> None:
     cells, shift, at, row_starts = descent.cells, descent.shift, descent.at, descent.row_starts
     by_level, n_by_level, ahead = descent.by_level, 0, tail(trees.nodes, descent.unfetched)
     descent.unfetched = min(descent.unfetched + (n_active >> 1), descent.end_fetched)
     for k in range(0, n_active, WALKS_A_STEP):
         prefetch(ahead, k >> 1)  # four nodes fill a cache line
-        first, lanes = _step_four(nodes, at, k, cells, row_starts, shift, has_levels)
-        second, more = _step_four(nodes, at, k + LANES, cells, row_starts, shift, has_levels)
+        first, lanes = _step_four(nodes, at, k, cells, row_starts, shift, step, has_levels)
+        second, more = _step_four(nodes, at, k + LANES, cells, row_starts, shift, step, has_levels)
         store(at, k, first)
         store(at, k + LANES, second)
         if has_levels:
@@ -181,9 +186,11 @@ def _walk(trees: Trees, first_root: int, descent: Descent, n_active: int) -> Non
                 spare[n_active + lane] = spare[n_active - 1]
         for _ in range(n_steps):
             if size_of(trees.level_sets):  # each case compiles apart
-                _step_all(trees, nodes, descent, n_active, True)
+                _step_all(trees, nodes, descent, n_active, descent.cell_step, True)
+            elif descent.cell_step > 1:
+                _step_all(trees, nodes, descent, n_active, descent.cell_step, False)
             else:
-                _step_all(trees, nodes, descent, n_active, False)
+                _step_all(trees, nodes, descent, n_active, 1, False)
         n_kept = 0
         for k in range(n_active):
             node, number = at[k], numbers[k]
@@ -216,7 +223,7 @@ def descend(
     Each row's leaves are added in tree order, and the trees take the turns in rotation. Unless
     `skipped[tree, row >> 3]` is empty, its bit `row & 7` leaves a row out of a tree.
     """
-    walks, row_size, n_trees = descent.walks, descent.row_size, size_of(trees.starts) - 1
+    walks, row_step, n_trees = descent.walks, descent.row_step, size_of(trees.starts) - 1
     at, row_starts, numbers = descent.at, descent.row_starts, descent.numbers
     n_rows, tree, row, descent.unfetched = descent.n_rows, first_tree, 0, 0
     n_turns = size_of(totals) // (n_rows * trees.n_outputs)
@@ -226,7 +233,7 @@ def descend(
             skips = tail(skipped, tree * ((n_rows + 7) >> 3))
             while n_walks < MOST_WALKS and row < n_rows:
                 walks[n_walks].tree, walks[n_walks].row = tree, row
-                at[n_walks], row_starts[n_walks], numbers[n_walks] = root, row * row_size, n_walks
+                at[n_walks], row_starts[n_walks], numbers[n_walks] = root, row * row_step, n_walks
                 n_walks += 1 - (skips[row >> 3] >> (row & 7) & 1) if size_of(skipped) else 1
                 row += 1
             if row == n_rows:

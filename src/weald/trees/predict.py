@@ -19,7 +19,7 @@ _COST_OF_A_WALK = 40
 _MOST_WALKS_A_CALL = 2**22  # about a fifth of a second
 # A block of rows goes through one tree after another, so it should stay in the cache.
 _BLOCK_CELLS = 2**18
-_SPARSE_BLOCK_CELLS = 2**22  # most of these are never touched
+_MOST_CELLS, _SPARSE_ROWS = 2**22, 2**12  # most cells of sparse rows are never touched
 _KEPT_CELLS, _MOST_TURNS = 2**16, 24
 _FEWEST_SWEPT, _MOST_SWEPT_NODES = 32, 200  # rows, and the mean size of a tree
 _SWEPT_CELLS, _COST_OF_A_SWEEP = 2**15, 5 * 10**6
@@ -118,7 +118,7 @@ def _sweep_all(ensemble: Ensemble, X: Any, totals: np.ndarray, crew: Crew) -> No
     own_sweep, _ = per_thread(new_sweep), sweep.address
     cost_of_a_row = len(ensemble.nodes) // 16 + 2 * len(columns) + 1
     n_threads = crew.size(n_rows * cost_of_a_row)
-    most_rows = min(_COST_OF_A_SWEEP // cost_of_a_row, _SPARSE_BLOCK_CELLS // n_columns) + 1
+    most_rows = min(_COST_OF_A_SWEEP // cost_of_a_row, _MOST_CELLS // n_columns) + 1
     crew.map(sweep_block, even_spans(n_rows, most_rows, n_threads), n_rows * cost_of_a_row)
 
 
@@ -141,7 +141,7 @@ def _descend_all(
     cost = n_rows * n_trees * _COST_OF_A_WALK + X.size
     # Each block fetches every tree again, so large trees are worth larger blocks.
     n_threads, most_cells = crew.size(cost), max(_BLOCK_CELLS, 4 * len(ensemble.nodes) // n_trees)
-    most_cells = min(most_cells, _SPARSE_BLOCK_CELLS) if is_dense else _SPARSE_BLOCK_CELLS
+    most_cells = min(max(most_cells, 0 if is_dense else _SPARSE_ROWS * n_columns), _MOST_CELLS)
     n_blocks = -(-n_rows * n_columns // (most_cells * n_threads)) * n_threads
     block_rows = -(-n_rows // (8 * n_blocks)) * 8
     if not is_dense:
@@ -159,7 +159,7 @@ def _descend_all(
         if is_dense:
             lay_out(descent, np.ascontiguousarray(X[rows], np.float64), n_columns)
         else:
-            block = cells[0][rows.start : rows.stop + 1], *cells[1:], n_columns, shift
+            block = cells[0][rows.start : rows.stop + 1], *cells[1:], block_rows, shift
             scatter(descent, *block, False)
         for trees in spans(n_trees, max(_MOST_WALKS_A_CALL // block_rows, 1)):
             if not crew.stop[0]:

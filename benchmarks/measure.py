@@ -44,7 +44,9 @@ class Result:
         return middle(run[name] for run in self.runs if name in run)
 
 
-def compare(contenders: dict[str, Contender], sizes: bool = True) -> dict[str, Result]:
+def compare(
+    contenders: dict[str, Contender], sizes: bool = True, budget: float = SECONDS_A_CONTENDER
+) -> dict[str, Result]:
     """Runs take turns, so that a slow spell of the machine falls on all alike."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__, "pandas", "sklearn.ensemble", "weald.estimators"])
@@ -57,7 +59,7 @@ def compare(contenders: dict[str, Contender], sizes: bool = True) -> dict[str, R
             ready.result()
         for seed in range(MOST_REPEATS):
             for label, result in results.items():
-                if sum(run["fit"] for run in result.runs) < SECONDS_A_CONTENDER:
+                if sum(run["fit"] for run in result.runs) < budget:
                     result.runs.append(
                         pools[label].submit(_run, seed, sizes and seed == 0).result()
                     )

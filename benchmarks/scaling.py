@@ -1,5 +1,6 @@
 """How a fit's time and memory follow its rows, and its time the threads."""
 
+import math
 import time
 from typing import Any
 
@@ -25,7 +26,8 @@ def run(n_rows: int = 1_000_000) -> None:
             {
                 label: Contender("weald", name, parameters | {"n_jobs": n_jobs}, data)
                 for label, (data, n_jobs) in cases.items()
-            }
+            },
+            budget=math.inf,  # a ratio of single runs is too noisy
         ).values()
         print(
             f"{name}: ten times the rows take {large['fit'] / small['fit']:.1f} times the time and "

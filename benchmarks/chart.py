@@ -28,7 +28,7 @@ if __name__ == "__main__":
     figure, ax = plt.subplots(figsize=(7, 5), layout="constrained")
     for (name, of_table), marker in zip(series.items(), "o+s", strict=True):
         ax.plot([of_table[table] for table in tables], tables, marker, label=name)
-    ticks = [1, 1.5, 2, 3, 4, 6, 8, 12]
+    ticks = [1, 1.5, 2, 3, 4, 6, 8, 12, 20, 30]
     ax.set(xscale="log", xlim=(1, None), xlabel="Fit: the fastest peer's time over weald's")
     ax.set_xticks(ticks, [f"{tick}x" for tick in ticks])
     ax.minorticks_off()

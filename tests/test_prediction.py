@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from sklearn.datasets import make_friedman1
 from tables import awkward_table
 
@@ -41,6 +42,16 @@ def test_a_forest_averages_the_leaves_that_its_trees_reach(
     values = [tree.tree_.value[at, 0] for tree, at in zip(forest.estimators_, leaves, strict=True)]
     predicted = forest.predict_proba(queries) if n_classes else forest.predict(queries)[:, None]
     assert_allclose(predicted, np.mean(values, axis=0), atol=1e-12)
+
+
+@pytest.mark.parametrize("missing_share", [0, 0.1])
+def test_sparse_rows_in_blocks_of_unequal_size_reach_their_own_leaves(missing_share):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5003, 1000)) * (rng.random((5003, 1000)) < 0.02)
+    X[rng.random(len(X)) < missing_share, :3] = np.nan
+    forest = weald.RandomForestRegressor(3, random_state=0).fit(X[:300], rng.normal(size=300))
+    leaves = [naive.leaves(tree.tree_, X) for tree in forest.estimators_]
+    assert_array_equal(forest.set_params(n_jobs=1).apply(csr_array(X)).T, leaves)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -4,13 +4,10 @@ A tree's stream comes from the ensemble's and a node's from its parent's, so nei
 nor the order in which nodes are grown can change a draw.
 """
 
-from typing import Any
-
-from llvmlite import ir
 from numba import int64, uint64
-from numba.extending import intrinsic
 
 from weald.kernels.native.compiler import inlined
+from weald.kernels.native.vectors import high_product
 
 
 @inlined
@@ -22,16 +19,10 @@ def draw(stream: int, index: int) -> int:
     return int64(z ^ (z >> uint64(31)))
 
 
-@intrinsic
-def below(_: Any, random: Any, bound: Any) -> Any:
-    """Random bits as a whole number in [0, bound): the high word of their product."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        wide = ir.IntType(128)
-        product = builder.mul(*(builder.zext(word, wide) for word in args))
-        return builder.trunc(builder.lshr(product, wide(64)), args[0].type)
-
-    return int64(int64, int64), generate
+@inlined
+def below(random: int, bound: int) -> int:
+    """Random bits as a whole number in [0, bound)."""
+    return high_product(random, bound)
 
 
 @inlined

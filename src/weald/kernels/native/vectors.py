@@ -414,5 +414,17 @@ def bit_length(_: Any, number: Any) -> Any:
 
 
 @intrinsic
+def high_product(_: Any, a: Any, b: Any) -> Any:
+    """The high word of the product of two unsigned words."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(*(builder.zext(word, wide) for word in args))
+        return builder.trunc(builder.lshr(product, wide(64)), WORD)
+
+    return types.int64(types.int64, types.int64), generate
+
+
+@intrinsic
 def float_bits(_: Any, number: Any) -> Any:
     return types.int64(types.float64), lambda c, builder, s, args: builder.bitcast(args[0], WORD)
